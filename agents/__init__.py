@@ -1,0 +1,1 @@
+"""The Faust app, its table and checkpoints, HTTP and the command line."""

@@ -1,0 +1,22 @@
+"""The `millwatch` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from millwatch.schemas.errors import Refusal
+
+app = typer.Typer(
+    help="Watch a plant's sensors: which machine is going wrong, which sensors, since when.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they print local variables, which can hold passwords
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except Refusal as refusal:
+        print(f"millwatch: {refusal}", file=sys.stderr)
+        sys.exit(1)

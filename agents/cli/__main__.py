@@ -1,0 +1,3 @@
+from millwatch.agents.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""Millwatch's topics, and which partition holds an asset."""
+
+from dataclasses import dataclass
+
+from aiokafka.partitioner import murmur2
+
+from millwatch.schemas.settings import Settings
+
+
+@dataclass(frozen=True)
+class Topics:
+    scores: str
+    alerts: str
+    status: str
+    dead_letter: str
+    commands: str
+    receipts: str
+    readings: str
+    state: str
+    traces: str
+    models: str
+    group: str  # of the workers, and the start of every other group's name
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Topics":
+        public = ("scores", "alerts", "status", "dead-letter", "commands", "receipts")
+        internal = ("readings", "state", "traces", "models")
+        names = [f"anomaly.{n}" for n in public] + [f"millwatch.{n}" for n in internal]
+        return cls(*(settings.kafka.prefix + name for name in [*names, "millwatch"]))
+
+
+def partition_of(asset: str, partitions: int) -> int:
+    """The partition that Kafka's Java producer would choose for this key."""
+    return int(murmur2(asset.encode()) & 0x7FFFFFFF) % partitions

@@ -1,0 +1,1 @@
+"""The engine, detectors, training, files and reports. Knows nothing of Kafka."""

@@ -1,0 +1,90 @@
+"""Readings in columns: what files and topics hand to the engine."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from msgspec import Struct
+
+
+class Sample(Struct, gc=False):
+    """Some of one asset's tags at one time. A tag that is left out keeps its last value."""
+
+    asset: str
+    time: int  # microseconds since 1970, UTC
+    tags: tuple[str, ...]
+    values: Iterable[float | None]  # one per tag; None or NaN is a bad or missing value
+    gateway: str = ""  # who sent it, where the format says
+
+
+@dataclass
+class Readings:
+    """Samples in the order they arrived."""
+
+    assets: Sequence[str]
+    layouts: Sequence[tuple[str, ...]]  # the distinct sets of tags
+    asset: np.ndarray  # (samples,) int32, into assets
+    layout: np.ndarray  # (samples,) int32, into layouts
+    time: np.ndarray  # (samples,) int64
+    values: np.ndarray  # float64: each sample's values, end to end; NaN is bad or missing
+    units: dict[str, str] = field(default_factory=dict)  # by tag, where a file gives them
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """(samples + 1,): where each sample begins in `values`."""
+        starts = np.zeros(len(self) + 1, np.int64)
+        widths = np.fromiter(map(len, self.layouts), np.int64, len(self.layouts))
+        np.cumsum(widths[self.layout], out=starts[1:])
+        return starts
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Readings":
+        assets: dict[str, int] = {}
+        layouts: dict[tuple[str, ...], int] = {}
+        asset = np.array([assets.setdefault(s.asset, len(assets)) for s in samples], np.int32)
+        layout = np.array([layouts.setdefault(s.tags, len(layouts)) for s in samples], np.int32)
+        return cls(
+            list(assets),
+            list(layouts),
+            asset,
+            layout,
+            np.array([s.time for s in samples], np.int64),
+            np.array(list(chain.from_iterable([s.values for s in samples])), np.float64),
+        )
+
+    @classmethod
+    def of_rows(
+        cls, asset: str, tags: Sequence[str], time: np.ndarray, values: np.ndarray
+    ) -> "Readings":
+        """One asset's whole rows: `values` is (rows, tags)."""
+        zeros = np.zeros(len(time), np.int32)
+        flat = np.asarray(values, np.float64).ravel()
+        return cls([asset], [tuple(tags)], zeros, zeros, np.asarray(time, np.int64), flat)
+
+    def take(self, index: np.ndarray) -> "Readings":
+        """The samples at `index` (integers), in that order. The name lists are shared."""
+        first = self.starts[index]
+        widths = self.starts[index + 1] - first
+        cells = np.repeat(first - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())
+        return Readings(
+            self.assets,
+            self.layouts,
+            self.asset[index],
+            self.layout[index],
+            self.time[index],
+            self.values[cells],
+            self.units,
+        )
+
+    def samples(self) -> list[Sample]:
+        values, starts = self.values.tolist(), self.starts.tolist()
+        columns = zip(self.asset.tolist(), self.layout.tolist(), self.time.tolist(), strict=True)
+        return [
+            Sample(self.assets[a], time, self.layouts[tags], values[starts[i] : starts[i + 1]])
+            for i, (a, tags, time) in enumerate(columns)
+        ]

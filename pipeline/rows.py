@@ -1,0 +1,65 @@
+"""Rows on an asset's time grid, and what the scorer says about them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from millwatch.schemas.messages import (
+    AlertKind,
+    AlertState,
+    DetectorEvidence,
+    SensorEvidence,
+    Severity,
+)
+
+SUPPRESS, REQUIRE = -1, 1
+
+
+@dataclass
+class History:
+    """One asset's rows while it ran, oldest first."""
+
+    asset: str
+    sensors: tuple[str, ...]
+    step: int  # the usual time between rows, in microseconds
+    time: np.ndarray  # (rows,) int64
+    values: np.ndarray  # (rows, sensors) float64; NaN is bad or missing
+    fresh: np.ndarray  # (rows,) bool: the first row, or the first after a gap or a stop
+    units: dict[str, str] = field(default_factory=dict)
+    labels: np.ndarray | None = None  # (rows,) bool, maintenance labels: only to select channels
+
+
+@dataclass
+class Rows:
+    """Rows to score. Each slot's rows are next to each other, oldest first."""
+
+    slot: np.ndarray  # (rows,) int64
+    time: np.ndarray  # (rows,) int64
+    values: np.ndarray  # (rows, sensors) float64; NaN is bad or missing
+    fresh: np.ndarray  # (rows,) bool: windows start again here, and waiting lessons are dropped
+    rule: np.ndarray  # (rows,) int8: SUPPRESS, REQUIRE or 0
+
+
+@dataclass
+class Transition:
+    """An alert opens, changes or resolves. A slot has at most one open alert of each kind."""
+
+    row: int  # into the Rows that were scored
+    kind: AlertKind  # "anomaly" or "sensor"
+    state: AlertState
+    severity: Severity
+    started_at: int  # when the trouble began: at or before the row that opened the alert
+    sensors: list[SensorEvidence]  # ranked; the engine fills in the units
+    evidence: list[DetectorEvidence]
+    cause: str = ""  # of a sensor alert, for its first sensor: "is stuck", "has bad quality"
+
+
+@dataclass
+class Verdicts:
+    score: np.ndarray  # (rows,) float64: 1.0 is the threshold; NaN while warming up or blind
+    blind: np.ndarray  # (rows,) bool: no sensor had a usable value
+    alerting: np.ndarray  # (rows,) bool: an anomaly alert is open
+    detectors: np.ndarray  # (rows, detectors) float64, on the same scale; NaN where one abstains
+    expected: np.ndarray  # (rows, sensors), in the sensors' units
+    band: np.ndarray  # (rows, sensors): half the width of the normal band around `expected`
+    transitions: list[Transition]  # each slot's in order

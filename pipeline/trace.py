@@ -1,0 +1,38 @@
+"""Scored rows in columns: the source of score messages, plots and refits."""
+
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+
+from millwatch.pipeline.packing import Format
+from millwatch.schemas.messages import Status
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+SCORED, LEARNING, WARMING_UP, NO_DATA, OFF, SETTLING, MAINTENANCE = range(len(STATUSES))
+
+
+class Trace(msgspec.Struct):
+    """Rows of assets that share a model and sensors. Each asset's rows are oldest first."""
+
+    model: str | None
+    sensors: tuple[str, ...]
+    detector_names: tuple[str, ...]
+    asset: list[str]  # one per row
+    time: np.ndarray  # (rows,) int64
+    status: np.ndarray  # (rows,) uint8, into STATUSES
+    score: np.ndarray  # (rows,) float64; NaN where not scored
+    alerting: np.ndarray  # (rows,) bool
+    detectors: np.ndarray  # (rows, detectors) float64
+    values: np.ndarray  # (rows, sensors) float64
+    expected: np.ndarray  # (rows, sensors) float32; NaN where not scored
+    band: np.ndarray  # (rows, sensors) float32: half the normal band's width
+
+    def take(self, index: np.ndarray) -> "Trace":
+        """The rows at `index` (integers)."""
+        assets = [self.asset[row] for row in index.tolist()]
+        arrays: list[Any] = [array[index] for array in msgspec.structs.astuple(self)[4:]]
+        return Trace(self.model, self.sensors, self.detector_names, assets, *arrays)
+
+
+TRACE = Format("a trace", Trace, version=1)

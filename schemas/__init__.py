@@ -1,0 +1,1 @@
+"""Messages, settings and the model manifest as typed records."""

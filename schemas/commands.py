@@ -1,0 +1,123 @@
+"""What people tell the pipeline through `anomaly.commands`, and its answers."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from millwatch.schemas.limits import MAX_NAME_LENGTH
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+Text = Annotated[str, Meta(max_length=2000)]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class BaseCommand(Struct, tag_field="type", kw_only=True, forbid_unknown_fields=True):
+    """Who, when and why. In a backtest, `at` also places the command among the readings."""
+
+    id: Name
+    by: Name
+    at: Moment
+    why: Text = ""
+
+
+class Acknowledge(BaseCommand, tag="acknowledge", kw_only=True):
+    """Somebody has seen the alert."""
+
+    asset: Name
+    alert_id: Text
+
+
+class Shelve(BaseCommand, tag="shelve", kw_only=True):
+    """Keep the alert quiet until a time on the asset's own clock."""
+
+    asset: Name
+    alert_id: Text
+    until: Moment
+
+
+class Maintenance(BaseCommand, tag="maintenance", kw_only=True):
+    """No alerts and no learning from `start` (default: at once) to `end` (default: until told)."""
+
+    asset: Name
+    start: Moment | None = None
+    end: Moment | None = None
+
+
+class EndMaintenance(BaseCommand, tag="end_maintenance", kw_only=True):
+    """End the present maintenance window or, if there is none, cancel the planned ones."""
+
+    asset: Name
+
+
+class Mark(BaseCommand, tag="mark", kw_only=True):
+    """`normal`: this pattern stays quiet from now on. `real`: it is kept out of all learning."""
+
+    asset: Name
+    alert_id: Text
+    verdict: Literal["normal", "real"]
+
+
+class Rebaseline(BaseCommand, tag="rebaseline", kw_only=True):
+    """Learn what is normal afresh, as after an overhaul."""
+
+    asset: Name
+
+
+class UndoRebaseline(BaseCommand, tag="undo_rebaseline", kw_only=True):
+    """Go back to the baseline from before the last re-baseline."""
+
+    asset: Name
+
+
+class Tune(BaseCommand, tag="tune", kw_only=True):
+    """Scale the scores of an asset or one sensor, or ignore changes under `min_change` units."""
+
+    asset: Name
+    sensor: Name | None = None
+    sensitivity: Annotated[float, Meta(ge=0.01, le=100)] | None = None
+    min_change: Annotated[float, Meta(ge=0)] | None = None
+
+
+class Deploy(BaseCommand, tag="deploy", kw_only=True):
+    """Serve a published model on one asset or, with none named, on all that it was fitted for."""
+
+    model: Name
+    asset: Name | None = None
+    shadow: bool = False
+
+
+class Promote(BaseCommand, tag="promote", kw_only=True):
+    """Make the shadow model the live one."""
+
+    asset: Name | None = None
+
+
+class Rollback(BaseCommand, tag="rollback", kw_only=True):
+    """Go back to the model that served before."""
+
+    asset: Name | None = None
+
+
+ModelCommand = Deploy | Promote | Rollback
+Command = (
+    Acknowledge
+    | Shelve
+    | Maintenance
+    | EndMaintenance
+    | Mark
+    | Rebaseline
+    | UndoRebaseline
+    | Tune
+    | ModelCommand
+)
+
+
+class Receipt(Struct):
+    """The answer to a command, and its record. `id` is the command's."""
+
+    id: str
+    accepted: bool
+    reason: str  # why it was refused, or what was done
+    timestamp: datetime  # when it took effect, on the asset's own clock where there is one
+    command: Command

@@ -1,0 +1,126 @@
+"""What goes into and comes out of the pipeline, as JSON."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal[
+    "scored",
+    "learning",  # no model yet: the asset is learning from its own stream
+    "warming_up",  # the detectors' windows are not full yet
+    "no_data",  # no sensor of the model has a usable value
+    "off",
+    "settling",
+    "maintenance",
+]
+AlertKind = Literal["anomaly", "sensor", "silence"]
+AlertState = Literal["opened", "updated", "resolved"]
+Severity = Literal["minor", "major", "critical"]
+
+
+class Reading(Struct, gc=False):
+    """The native message: one asset's values at one time. Null means no usable value."""
+
+    asset: str
+    timestamp: datetime
+    values: dict[str, float | bool | None]
+
+
+class Score(Struct, gc=False):
+    """One row's result. 1.0 is the alert threshold. A row that is not scored has no score."""
+
+    id: str
+    asset: str
+    timestamp: datetime
+    status: Status
+    score: float | None
+    alerting: bool
+    model: str | None
+    detectors: dict[str, float | None]
+
+
+class SensorEvidence(Struct):
+    """A sensor that shows the trouble, in its own units."""
+
+    name: str
+    actual: float | None
+    expected: float | None
+    unit: str = ""
+
+
+class DetectorEvidence(Struct):
+    """What a detector that fired saw: the band, phase, time scale or broken relation."""
+
+    detector: str
+    score: float
+    finding: str
+
+
+class Alert(Struct):
+    """One step in an alert's life. `alert_id` is the same from opening to resolution."""
+
+    id: str
+    alert_id: str
+    asset: str
+    timestamp: datetime
+    kind: AlertKind
+    state: AlertState
+    severity: Severity
+    started_at: datetime
+    summary: str
+    sensors: list[SensorEvidence]
+    evidence: list[DetectorEvidence] = []
+    score: float | None = None
+    model: str | None = None
+    sequence: int = 0  # counts this alert's steps: a lower one than you have seen is a repeat
+    acknowledged_by: str | None = None
+    shelved_until: datetime | None = None
+    verdict: Literal["normal", "real"] | None = None
+
+
+class Comparison(Struct):
+    """A shadow model beside the live one, over the rows that both have scored."""
+
+    model: str
+    rows: int = 0
+    live_alerts: int = 0
+    shadow_alerts: int = 0
+    both_alerting_rows: int = 0
+    only_live_rows: int = 0
+    only_shadow_rows: int = 0
+
+
+class AssetStatus(Struct):
+    """An asset's present condition. Sent when it changes, and once a minute while rows come."""
+
+    asset: str
+    status: Status | Literal["silent"]
+    detail: str  # why it is not scored and how much is lacking, or what is amiss
+    timestamp: datetime | None  # of its newest row
+    score: float | None
+    model: str | None
+    sensors: list[str]  # those that are scored
+    unscored_sensors: list[str]  # those that it sends and its model does not know
+    units: dict[str, str]
+    rows: int
+    scored_rows: int
+    first_seen: datetime | None
+    open_alerts: list[str]
+    health: float | None = None  # of the adapted state: 1 is sound
+    frozen: bool = False  # health fell, and the model as trained has taken over
+    shadow: Comparison | None = None
+    can_undo_rebaseline: bool = False
+
+
+class DeadLetter(Struct):
+    """Input that could not be used, with its cause and where it came from."""
+
+    id: str
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    truncated: bool = False  # the value was too large to copy whole

@@ -1,0 +1,136 @@
+"""Settings: one TOML file, then `MILLWATCH_*` variables, then flags. None is required."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.files import FileSettings
+from millwatch.schemas.forward import ForwardSettings
+from millwatch.schemas.kafka import KafkaSettings
+from millwatch.schemas.sources import Source
+
+Positive = Annotated[float, Meta(gt=0)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+ENV_PREFIX = "MILLWATCH_"
+
+
+class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    """A misspelt setting is an error, not a default."""
+
+
+class DetectionSettings(Section):
+    """What `fit` and cold starts aim for."""
+
+    detectors: list[str] = []  # empty: fit chooses
+    false_alerts_per_month: Positive = 1.0  # the budget, per asset
+    delta: bool = False  # gdn and kda also see first differences
+    cascade: bool = False  # costly detectors run only where the cheap one is uneasy
+    channels: Annotated[int, Meta(ge=1)] | None = None  # keep this many; needs maintenance labels
+    cold_start_rows: Annotated[int, Meta(ge=50, le=100_000)] = 400
+
+
+class Rule(Section):
+    """While `when` holds, anomaly alerts are suppressed, or one is required."""
+
+    when: str
+    then: Literal["suppress", "require"]
+    name: str = ""
+
+
+class AssetSettings(Section):
+    """Facts about the assets whose names match a glob. Later entries override earlier ones."""
+
+    match: str = "*"
+    running: str | None = None  # a condition on tags, such as "Run" or "speed > 100"
+    settle_seconds: Annotated[float, Meta(ge=0)] | None = None  # default: ten rows
+    silence_seconds: Positive | None = None  # default: ten rows, and at least five minutes
+    ignore: list[str] = []  # globs of tags that are not sensors
+    units: dict[str, str] = {}
+    ranges: dict[str, tuple[float, float]] = {}  # what each instrument can report
+    placeholders: list[float] = []  # values that mean "no value", beside the usual ones
+    rules: list[Rule] = []
+
+
+class WorkerSettings(Section):
+    data_dir: str = "millwatch-data"
+    host: str = "127.0.0.1"
+    port: Port = 0  # HTTP probes and metrics; 0 takes a free port
+    checkpoint_seconds: Positive = 120.0
+    session_timeout_seconds: Positive = 15.0
+    lateness_seconds: Annotated[float, Meta(ge=0)] = 5.0  # how long a row waits for a reading
+    max_assets: Annotated[int, Meta(ge=1)] = 20_000
+    score_every: Annotated[int, Meta(ge=0)] = 1  # thin the scores topic; 0 sends none
+
+
+class ConsoleSettings(Section):
+    host: str = "127.0.0.1"
+    port: Port = 8600
+    password: str | None = None  # required on any address but loopback
+
+
+class Settings(Section):
+    broker: str = "127.0.0.1:9092"
+    timezone: str = "UTC"  # the plant's: for times that carry no zone, daily cycles and summaries
+    log_format: Literal["auto", "json", "text"] = "auto"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    kafka: KafkaSettings = field(default_factory=KafkaSettings)
+    sources: list[Source] = field(default_factory=lambda: [Source()])
+    files: FileSettings = field(default_factory=FileSettings)
+    detection: DetectionSettings = field(default_factory=DetectionSettings)
+    assets: list[AssetSettings] = []
+    worker: WorkerSettings = field(default_factory=WorkerSettings)
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)
+    forward: ForwardSettings = field(default_factory=ForwardSettings)
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(
+                f"unknown timezone {self.timezone!r}: use a name such as Europe/Berlin"
+            ) from None
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Merge the three layers. A flag is named as its variable is: `worker__port`. None is unset."""
+    tree: dict[str, Any] = {}
+    if config is not None:
+        try:
+            tree = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise Refusal(f"cannot read the settings in {config}: {error}") from None
+    for name, text in os.environ.items():
+        path = name.removeprefix(ENV_PREFIX).lower()
+        # Kubernetes adds MILLWATCH_SERVICE_HOST and the like: only our own sections count.
+        if name.startswith(ENV_PREFIX) and path.split("__")[0] in Settings.__struct_fields__:
+            _put(tree, path, _split_if_list(path, text))
+    for path, value in flags.items():
+        if value is not None:
+            _put(tree, path, _split_if_list(path, value))
+    try:
+        return msgspec.convert(tree, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refusal(f"bad setting: {error}. See docs/settings.md") from None
+
+
+def _split_if_list(path: str, value: Any) -> Any:
+    default: Any = Settings()
+    for name in path.split("__"):
+        default = getattr(default, name, None)
+    if isinstance(default, list) and isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+def _put(tree: dict[str, Any], path: str, value: Any) -> None:
+    *sections, name = path.split("__")
+    for section in sections:
+        tree = tree.setdefault(section, {})
+    tree[name] = value
