@@ -1,0 +1,1 @@
+"""The plant's wire formats: one decoder a file, from a record's bytes to samples."""
