@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from millwatch.agents.cli.deploy import deploy
 from millwatch.schemas.errors import Refusal
 
 app = typer.Typer(
@@ -12,6 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, which can hold passwords
 )
+app.command()(deploy)
 
 
 def main() -> None:

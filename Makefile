@@ -1,0 +1,41 @@
+PYTHON ?= python3
+KAFKA_PORT ?= 9092
+BIN := .venv/bin
+
+# uv is quicker, and links torch from its cache. Either way, what is installed stays.
+ifeq ($(shell uv --version 2>/dev/null),)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+else
+INSTALL := uv pip install --quiet --python $(BIN)/python
+endif
+
+.PHONY: install demo test lint kafka chaos
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv. The first time takes a few minutes: torch is large."
+	$(INSTALL) --editable '.[train,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/millwatch demo
+
+# Tests that need Java, Chromium or Helm say so and skip without them, but fail under CI=true.
+test: install
+	@command -v java >/dev/null || echo "Java 17 is not installed: the tests on Apache Kafka cannot run."
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: install
+	@command -v java >/dev/null || { echo "Apache Kafka needs Java 17 and Maven. 'make demo' needs neither."; exit 1; }
+	KAFKA_PORT=$(KAFKA_PORT) $(BIN)/python -m tests.kafka
+
+chaos: install
+	$(BIN)/python -m pytest -m chaos -v

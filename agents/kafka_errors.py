@@ -1,0 +1,72 @@
+"""Kafka's errors as one line that names the cause and what to do."""
+
+import re
+
+from confluent_kafka import KafkaError
+
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.settings import Settings
+
+_RIGHTS = "docs/operations.md lists the rights that Millwatch needs"
+
+
+class Unreachable(Refusal):
+    """Kafka does not answer. Unlike other refusals, waiting may cure it."""
+
+
+def explain(error: KafkaError, settings: Settings, doing: str) -> Refusal:
+    """`doing` finishes the sentence "cannot ...", such as "read topic sensors"."""
+    kafka, code = settings.kafka, error.code()
+    said = _plain(error)
+    if code == KafkaError._AUTHENTICATION:
+        if "mechanism" in said and "invalid credentials" not in said:
+            advice = "Check kafka.sasl_mechanism, and that this port is the one for SASL"
+        else:
+            advice = "Check kafka.username, kafka.password and kafka.sasl_mechanism"
+        return Refusal(f"Kafka refused the login of {kafka.username!r}: {said}. {advice}")
+    if "certificate verify failed" in said:
+        return Refusal(
+            f"the certificate of {settings.broker} is not trusted, or is for another name. Set "
+            "kafka.ca_file to the cluster's authority, and use the name on the certificate"
+        )
+    if re.search("alert (bad certificate|certificate|unknown ca)", said):
+        return Refusal(
+            f"Kafka at {settings.broker} wants a client certificate that it trusts. "
+            "Check kafka.cert_file and kafka.key_file"
+        )
+    if code == KafkaError._SSL:
+        return Refusal(f"TLS with {settings.broker} failed: {said}. Is this the port for TLS?")
+    if code in (
+        KafkaError.TOPIC_AUTHORIZATION_FAILED,
+        KafkaError.GROUP_AUTHORIZATION_FAILED,
+        KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    ):
+        return Refusal(f"Kafka's ACLs do not let this user {doing}. {_RIGHTS}")
+    if code in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):
+        return Refusal(
+            f"cannot {doing}: there is no such topic at {settings.broker}. "
+            "Check kafka.prefix, or start a worker, which creates the topics"
+        )
+    if code in (
+        KafkaError._TRANSPORT,
+        KafkaError._RESOLVE,
+        KafkaError._ALL_BROKERS_DOWN,
+        KafkaError._TIMED_OUT,
+        KafkaError._MSG_TIMED_OUT,
+    ):
+        if re.search("Disconnected|handshake|reset by peer", said):
+            return Unreachable(
+                f"{settings.broker} hung up on a {kafka.protocol} connection. Check kafka.tls, "
+                "kafka.username and kafka.cert_file against what this port expects"
+            )
+        return Unreachable(
+            f"cannot {doing}: no answer from Kafka at {settings.broker} ({said}). "
+            "Check --broker, and that Kafka is running"
+        )
+    return Refusal(f"cannot {doing}: {said}")
+
+
+def _plain(error: KafkaError) -> str:
+    """librdkafka's message without the connection's name and state."""
+    said = re.sub(r"^\S+/(bootstrap|\d+): | \(after \d+ms in state .*$", "", error.str())
+    return " ".join(said.split()).rstrip(".")
