@@ -1,0 +1,37 @@
+// How alerts and commands read, in the report and the console.
+"use strict";
+
+function badge(severity, quiet = false) {
+  return el(`span.badge.${severity}.${quiet ? "quiet" : ""}`, severity);
+}
+
+/** The summary without the asset's name, for where that stands beside it. */
+function headline(alert) {
+  const prefix = `${alert.asset}: `;
+  return alert.summary.startsWith(prefix) ? alert.summary.slice(prefix.length) : alert.summary;
+}
+
+function endOf(episode) {
+  return episode.latest.state === "resolved" ? Date.parse(episode.latest.timestamp) : null;
+}
+
+function lasted(episode) {
+  const end = endOf(episode);
+  return end === null ? "still open" : duration(end - Date.parse(episode.latest.started_at));
+}
+
+function worstSeverity(episode) {
+  const seen = [episode.worst, ...episode.steps].map((step) => step.severity);
+  return ["critical", "major", "minor"].find((severity) => seen.includes(severity));
+}
+
+function commandTable(entries) {
+  const rows = entries.map((entry) =>
+    el("tr",
+      el("td", clock.short(entry.at)),
+      el("td.name", { title: entry.by }, entry.by),
+      el("td.text",
+        el("div", entry.action, entry.why && el("span.soft", ` · ${entry.why}`)),
+        el(entry.accepted ? "div.soft" : "div.refused", entry.accepted ? "Done: " : "Refused: ", entry.reason))));
+  return table(["Given", "By", "Command and receipt"], rows, "No commands.");
+}

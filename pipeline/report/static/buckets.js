@@ -1,0 +1,65 @@
+// Reads a Chart record (charts.py).
+"use strict";
+
+const VALUE = 0, BAND = 2, DEVIATION = 4; // pairs of extremes, as envelope.py lays them out
+const EXTREMES = 6;
+const TROUBLE = 1 << 7;
+const GAP_STEPS = 5; // rows further apart than this many usual steps are not joined by a line
+
+class Buckets {
+  constructor(chart) {
+    const buffer = (text) => {
+      const bytes = atob(text), array = new Uint8Array(bytes.length);
+      for (let i = 0; i < bytes.length; i++) array[i] = bytes.charCodeAt(i);
+      return array.buffer;
+    };
+    this.sensors = chart.sensors;
+    this.statuses = chart.statuses;
+    this.times = new Float64Array(buffer(chart.times));
+    this.flags = new Uint8Array(buffer(chart.flags));
+    this.cells = new Float32Array(buffer(chart.cells));
+    this.length = this.flags.length;
+    const steps = Float64Array.from({ length: this.length - 1 }, (_, i) => this.first(i + 1) - this.last(i));
+    this.step = Math.max(steps.sort()[steps.length >> 1] ?? 1000, 0.001);
+  }
+
+  first(i) { return this.times[2 * i]; }
+  last(i) { return this.times[2 * i + 1]; }
+  top(i, channel, pair) { return this.cells[(i * (this.sensors.length + 1) + channel) * EXTREMES + pair]; }
+  bottom(i, channel, pair) { return -this.top(i, channel, pair + 1); }
+  has(i, channel, pair) { return Number.isFinite(this.top(i, channel, pair) + this.bottom(i, channel, pair)); }
+  joined(i) { return i > 0 && this.first(i) - this.last(i - 1) <= GAP_STEPS * this.step; }
+
+  /** Why none of the bucket's rows was scored, or null. */
+  idle(i) {
+    return this.flags[i] & 1 ? null : this.statuses.find((_, bit) => this.flags[i] & (1 << bit));
+  }
+
+  /** The score is past the threshold, or the sensor is outside its band while there is trouble. */
+  outside(i, channel) {
+    if (channel === 0) return this.top(i, 0, VALUE) >= 1;
+    const beyond = this.top(i, channel, DEVIATION) > 1 || this.bottom(i, channel, DEVIATION) < -1;
+    return beyond && Boolean(this.flags[i] & TROUBLE);
+  }
+
+  /** The bucket nearest to a time. */
+  at(time) {
+    let low = 0, high = this.length - 1;
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if ((this.last(middle) + this.first(middle + 1)) / 2 < time) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** Stretches [first, last] of buckets with no gap, over which `key` is the same and truthy. */
+  *runs(from, to, key) {
+    for (let i = from; i <= to; i++) {
+      const start = i, value = key(i);
+      if (!value) continue;
+      while (i < to && this.joined(i + 1) && key(i + 1) === value) i++;
+      yield [start, i, value];
+    }
+  }
+}

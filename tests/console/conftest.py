@@ -1,0 +1,31 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_MS = 30_000  # CI shares two cores with a broker and a worker
+
+
+# Not for the whole session: Playwright's event loop would be in the way of asyncio.run elsewhere.
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """A page in a time zone that is not the plant's. A script error or a CSP breach fails."""
+    context = browser.new_context(timezone_id="America/Denver")
+    page = context.new_page()
+    errors = []
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
+    yield page
+    context.close()
+    assert errors == []

@@ -1,0 +1,148 @@
+import tracemalloc
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from millwatch.pipeline import report as report_module
+from millwatch.pipeline.episodes import MAX_STEPS, Episode
+from millwatch.pipeline.report import Report, charts
+from millwatch.pipeline.report.charts import Charts
+from millwatch.pipeline.report.envelope import EXTREMES
+from millwatch.pipeline.trace import OFF
+from millwatch.schemas.commands import Acknowledge, Receipt
+from millwatch.schemas.times import to_micros
+from tests.console.records import NOON, alert, status, trace
+
+MARKUP = '</script><img src=x onerror="window.hacked=1">'
+
+
+def unpack(chart):
+    """Each bucket's first and last second after noon, and its cells."""
+    seconds = (np.frombuffer(chart.times).reshape(-1, 2) - to_micros(NOON) / 1000) / 1000
+    return seconds, np.frombuffer(chart.cells, "<f4").reshape(len(seconds), -1, EXTREMES)
+
+
+def chart_of(*traces, limit=100):
+    kept = Charts(limit)
+    for rows in traces:
+        kept.add(rows)
+    return kept.chart("P101")
+
+
+def test_every_bucket_holds_the_extremes_of_exactly_its_rows():
+    rows = trace(rows=20_000)
+    rows.values = np.random.default_rng(0).standard_cauchy(rows.values.shape)
+    rows.values[::7, 0] = np.nan
+    seconds, cells = unpack(chart_of(rows))
+    assert 50 <= len(seconds) <= 100
+    assert [*seconds[:, 0], 20_000] == [0, *(seconds[:, 1] + 1)]
+    for (first, last), cell in zip(seconds.astype(int), cells, strict=True):
+        values = rows.values[first : last + 1, 0]
+        top, bottom = np.nanmax(values), np.nanmin(values)
+        expected = [top, -bottom, 3, -2, (top - 2.5) / 0.5, (2.5 - bottom) / 0.5]
+        assert cell[1] == pytest.approx(expected, rel=1e-6)
+
+
+def test_rows_in_trouble_keep_more_detail():
+    rows = trace(rows=20_000)
+    rows.alerting[10_000:10_500] = True
+    seconds, _ = unpack(chart_of(rows))
+    spans = seconds[:, 1] - seconds[:, 0] + 1
+    inside = (seconds[:, 0] >= 10_000) & (seconds[:, 1] < 10_500)
+    assert spans[inside].max() * 16 <= spans.max()
+
+
+def test_repeated_rows_and_the_split_into_batches_change_nothing():
+    parts = [trace(first=0, rows=700), trace(first=500, rows=300), trace(first=800, rows=200)]
+    assert chart_of(*parts) == chart_of(trace(rows=1000))
+
+
+def test_an_asset_whose_sensors_change_keeps_one_chart():
+    chart = chart_of(trace(rows=3), trace(first=3, rows=2, sensors=("flow", "vibration")))
+    assert chart.sensors == ["vibration", "current", "flow"]
+    present = np.isfinite(unpack(chart)[1][:, 1:, 0])
+    assert present.tolist() == [[True, True, False]] * 3 + [[True, False, True]] * 2
+
+
+def test_an_episode_ignores_repeats_and_keeps_its_worst_step():
+    episode = Episode.of(alert())
+    for sequence in range(1, 100):
+        assert episode.advance(alert(sequence=sequence, score=9 if sequence == 40 else 2))
+    assert episode.advance(alert(sequence=100, state="resolved", score=None))
+    assert not episode.advance(alert(sequence=99))
+    assert (episode.open, episode.worst.sequence, len(episode.steps)) == (False, 40, MAX_STEPS)
+    assert episode.steps[0].state == "opened"
+
+
+def test_memory_and_file_stay_bounded_and_a_spike_survives(tmp_path, monkeypatch, page):
+    monkeypatch.setattr(charts, "MEMORY_CELLS", 100_000)
+    monkeypatch.setattr(report_module, "FILE_CELLS", 20_000)
+    report = Report("fleet")
+    assets = [f"P{n}" for n in range(500)]
+    Report("compile first").add([trace()])
+    tracemalloc.start()
+    for batch in range(100):
+        rows = trace(assets, first=20 * batch, rows=20)
+        if batch == 41:
+            rows.values[rows.asset.index("P377"), 0] = 91.0
+            rows.score[rows.asset.index("P377")] = 0.9
+        report.add([rows])
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    report.write(tmp_path / "report.html")
+    assert held < 6e6  # the million rows came as 60 MB
+    assert (tmp_path / "report.html").stat().st_size < 1.1e6
+
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("h1")).to_have_text("P377")
+    expect(page.locator(".figures")).to_contain_text("1,000,000")
+    assert page.evaluate("Math.max(...new Buckets(report.assets[0].chart).cells)") == 177  # bands
+    page.get_by_label("Find an asset").fill("p99")
+    page.get_by_role("link", name="P99").click()
+    expect(page.locator("main")).to_contain_text("too large to plot its quietest assets")
+
+
+def test_the_report_plots_offline_on_the_plants_clock_and_names_stay_text(tmp_path, page):
+    rows = trace([MARKUP], rows=1000, sensors=("current", MARKUP))
+    rows.values[600:700, 1], rows.score[600:700], rows.alerting[600:700] = 7.1, 2.4, True
+    rows.status[:100], rows.score[:100] = OFF, np.nan
+    steps = [
+        alert(MARKUP, 600, sensor=MARKUP, severity="critical"),
+        alert(MARKUP, 600, 9, state="resolved"),
+    ]
+    seen = Acknowledge(id="1", by=MARKUP, at=NOON, why=MARKUP, asset=MARKUP, alert_id="x")
+    report = Report(MARKUP, "Asia/Kolkata")
+    receipt = Receipt("1", True, "seen", NOON + timedelta(seconds=650), seen)
+    report.add([rows], steps, [receipt], [status(MARKUP, units={"current": "A"})])
+    report.write(tmp_path / "report.html")
+
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator(".lane .title")).to_have_text(["Score", "current", MARKUP])
+    expect(page.locator(".lane.sensor .value").first).to_have_text("2.50 A")
+    assert page.locator("img").count() == 0
+    assert len(requests) == 1
+
+    red = """canvases => canvases.map(canvas => {
+        const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.some((r, i) => i % 4 === 0 && data[i + 3] > 200 && r > data[i + 1] + 100);
+    })"""
+    assert page.locator("canvas").evaluate_all(red) == [True, True, False, True]
+
+    page.get_by_text("2026-03-01 17:40:00").click()
+    expect(page.locator(".lane .title")).to_have_text(["Score", MARKUP, "current"])
+    page.locator(".lane.score canvas").hover()  # the middle of the view is now inside the alert
+    expect(page.locator(".lane.sensor .value").first).to_have_text("7.10")
+    page.get_by_role("button", name="Zoom out").click()
+    page.locator(".lane.score canvas").hover(position={"x": 70, "y": 20})
+    expect(page.locator(".lane.score .label")).to_have_text("Scorenot scoredoff")
+
+
+def test_a_backtest_with_no_rows_says_so(tmp_path, page):
+    Report("empty").write(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("main")).to_have_text("The backtest had no rows.")
