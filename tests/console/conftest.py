@@ -1,8 +1,9 @@
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.kafka.broker import require
 
 PATIENCE_MS = 30_000  # CI shares two cores with a broker and a worker
 
@@ -10,9 +11,8 @@ PATIENCE_MS = 30_000  # CI shares two cores with a broker and a worker
 # Not for the whole session: Playwright's event loop would be in the way of asyncio.run elsewhere.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
+    require("chromium")
+    chromium = shutil.which("chromium")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])

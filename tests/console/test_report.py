@@ -136,7 +136,7 @@ def test_the_report_plots_offline_on_the_plants_clock_and_names_stay_text(tmp_pa
     page.get_by_text("2026-03-01 17:40:00").click()
     expect(page.locator(".lane .title")).to_have_text(["Score", MARKUP, "current"])
     page.locator(".lane.score canvas").hover()  # the middle of the view is now inside the alert
-    expect(page.locator(".lane.sensor .value").first).to_have_text("7.10")
+    expect(page.locator(".lane.sensor .value").first).to_have_text("7.10 mm/s")
     page.get_by_role("button", name="Zoom out").click()
     page.locator(".lane.score canvas").hover(position={"x": 70, "y": 20})
     expect(page.locator(".lane.score .label")).to_have_text("Scorenot scoredoff")
