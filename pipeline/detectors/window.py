@@ -9,6 +9,8 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 
+SLOW_STEP = 10_000_000  # microseconds; from here a stride of 8 rows would delay alerts by minutes
+
 
 @dataclass
 class Series:
@@ -28,6 +30,19 @@ class Plan:
     period: float | None  # in rows
     delta: bool = False
     seed: int = 0
+
+    def duration(self, rows: float) -> str:
+        """How long so many rows last, for explanations: "32 s", "2.5 h"."""
+        seconds = rows * self.step / 1e6
+        for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+            if seconds >= 2 * size:
+                return f"{seconds / size:.3g} {unit}"
+        return f"{seconds:.3g} s"
+
+
+def stride_for(plan: Plan, most: int) -> int:
+    """Rows between windows. Slow sensors cost little and are judged more often, in rows."""
+    return most if plan.step < SLOW_STEP else max(1, most // 4)
 
 
 @dataclass

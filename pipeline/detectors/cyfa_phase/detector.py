@@ -1,0 +1,93 @@
+"""The detector: what runs in the worker."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from millwatch.pipeline.detectors.cyfa_phase import bank
+from millwatch.pipeline.detectors.cyfa_phase.inputs import FEATURES, RECENT, Layout, summarise
+from millwatch.pipeline.detectors.sampling import windows_of
+from millwatch.pipeline.detectors.window import (
+    Arrays,
+    Judgement,
+    Plan,
+    Series,
+    Weights,
+    WindowDetector,
+    Windows,
+    stride_for,
+)
+from millwatch.pipeline.networks.session import Session
+
+WINDOWS_PER_PROTOTYPE = 32  # drawn from the history to build the bank
+
+
+class CyfaPhase(WindowDetector):
+    """Is this what the machine does at this point of its cycle?
+
+    An encoder turns the window into unit-norm features. Each phase of the cycle keeps a few
+    prototypes of them, with each sensor's recent level and swing, and the score is the distance
+    to the nearest. It finds a right value in the wrong phase, such as a pump running at night.
+    Without a cycle there is one phase: it then sees changes of shape, and no lasting offset.
+    """
+
+    name = "cyfa-phase"
+    needs_torch = True
+
+    def __init__(self, plan: Plan, weights: Weights) -> None:
+        super().__init__(plan, weights)
+        self._layout = Layout.of(weights.options)
+        self._encode = Session(weights.networks["network"])
+        self.length = self._layout.length
+        self.stride = stride_for(plan, RECENT)
+        self.lesson_size = FEATURES + 2 * len(plan.sensors) + 1
+
+    @classmethod
+    def train(cls, plan: Plan, fleet: Sequence[Series], start: Weights | None = None) -> Weights:
+        from millwatch.pipeline.detectors.cyfa_phase.network import train
+
+        return train(cls.name, plan, fleet, start)
+
+    def prepare(self, series: Series) -> Arrays:
+        most = WINDOWS_PER_PROTOTYPE * self._layout.phases * self._layout.prototypes
+        windows = windows_of(series, self.length, most)
+        return bank.build(*self._describe(windows), self._layout)
+
+    def score(self, state: Arrays, windows: Windows) -> Judgement:
+        patterns, phase = self._describe(windows)
+        distance, parts = bank.search(state, windows.slot, phase, patterns)
+        sensors = len(self.plan.sensors)
+        lesson = np.empty((len(phase), self.lesson_size), np.float32)
+        lesson[:, :-1], lesson[:, -1] = patterns, phase
+        return Judgement(distance, np.hypot(parts[:, 1:-sensors], parts[:, -sensors:]), lesson)
+
+    def learn(self, state: Arrays, slot: np.ndarray, lesson: np.ndarray) -> None:
+        bank.push(state, slot, lesson)
+
+    def forget(self, state: Arrays, slot: np.ndarray, lesson: np.ndarray) -> None:
+        for one, row in zip(slot.tolist(), lesson, strict=True):
+            bank.drop(state, one, row)
+
+    def explain(self, state: Arrays, window: Windows) -> str:
+        patterns, phase = self._describe(window)
+        traits = bank.search(state, window.slot, phase, patterns)[1][0, 1:]
+        worst = int(np.abs(traits).argmax())
+        is_swing, sensor = divmod(worst, len(self.plan.sensors))
+        words = ("lower", "higher", "steadier", "more restless")
+        what = f"{self.plan.sensors[sensor]} is {words[2 * is_swing + int(traits[worst] > 0)]}"
+        if self.plan.period is None:
+            return f"{what} than in any usual pattern of {self.plan.duration(self.length)}"
+        cycle = self.plan.duration(self.plan.period)
+        text = f"{what} than usual {window.phase[0]:.0%} of the way through its {cycle} cycle"
+        phases = self._layout.phases
+        everywhere = bank.search(
+            state, window.slot.repeat(phases), np.arange(phases), patterns.repeat(phases, 0)
+        )[0]
+        if everywhere.min() < min(bank.FAR, everywhere[phase[0]]) / 2:
+            text += f"; this would be normal at {(everywhere.argmin() + 0.5) / phases:.0%}"
+        return text
+
+    def _describe(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+        pooled, traits = summarise(windows.values, self._layout.phases == 1)
+        patterns = np.concatenate([self._encode(pooled)[0], traits], 1)
+        return patterns, self._layout.phase_of(windows.phase)

@@ -1,0 +1,120 @@
+"""The encoder and its contrastive training."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+
+from millwatch.pipeline.detectors.cyfa_phase.inputs import FEATURES, POINTS, Layout, summarise
+from millwatch.pipeline.detectors.sampling import Sampler, longest_window
+from millwatch.pipeline.detectors.window import Plan, Series, Weights
+from millwatch.pipeline.networks.export import restore, store
+from millwatch.pipeline.networks.loop import FINE_TUNING_RATE, AdamW, schedule, seeded, tensor
+
+HIDDEN = 16  # per direction of the GRU
+NORMAL, SPOILT = 64, 32  # windows in a batch
+RATE = 5e-3
+TEMPERATURE = 0.2
+JITTER = 0.1  # spreads of noise on every window, so that a short history is not learned by heart
+LEAST_STEPS, MOST_STEPS = 150, 1500
+
+
+class Convolution(nn.Module):
+    """Conv1d of stride 2 with its edges repeated, as one matrix product over the whole batch.
+
+    onnxruntime's own Conv loops over the batch, and took twice as long on windows this small.
+    """
+
+    taps: torch.Tensor
+
+    def __init__(self, points: int, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__()
+        taps = torch.arange(1, points, 2)[:, None] + torch.arange(kernel) - kernel // 2
+        self.register_buffer("taps", taps.clamp(0, points - 1).ravel(), persistent=False)
+        self.linear = nn.Linear(kernel * inputs, outputs)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """(batch, points, inputs) to (batch * points / 2, outputs)."""
+        return self.linear(x.index_select(1, self.taps).reshape(-1, self.linear.in_features)).relu()
+
+
+class Encoder(nn.Module):
+    def __init__(self, sensors: int) -> None:
+        super().__init__()
+        self.first = Convolution(POINTS, sensors, 32, kernel=7)
+        self.second = Convolution(POINTS // 2, 32, 64, kernel=5)
+        self.gru = nn.GRU(64, HIDDEN, bidirectional=True)
+        self.head = nn.Linear(2 * HIDDEN, FEATURES)
+
+    def forward(self, pooled: torch.Tensor) -> torch.Tensor:
+        """(batch, POINTS, sensors) to unit-norm (batch, FEATURES)."""
+        x = self.second(self.first(pooled).reshape(-1, POINTS // 2, 32))
+        _, last = self.gru(x.reshape(-1, POINTS // 4, 64).transpose(0, 1))
+        features = self.head(torch.cat([last[0], last[1]], 1))
+        return features / (features[:, None] @ features[:, :, None] + 1e-12).sqrt()[:, 0]
+
+
+def train(name: str, plan: Plan, fleet: Sequence[Series], start: Weights | None) -> Weights:
+    layout = Layout.of(start.options) if start else Layout.choose(plan, longest_window(fleet))
+    sampler = Sampler(name, fleet, layout.length, plan.seed)
+    steps = sampler.steps(LEAST_STEPS, MOST_STEPS, len(plan.sensors) / 50)
+    with seeded(plan.seed) as device:
+        encoder = Encoder(len(plan.sensors))
+        if start:
+            restore(encoder, start)
+        optimiser = AdamW(
+            encoder.to(device).parameters(), RATE * (FINE_TUNING_RATE if start else 1)
+        )
+        for step in range(steps):
+            windows = sampler.draw(NORMAL)
+            pooled = summarise(windows.values, layout.phases == 1)[0]
+            batch = np.concatenate([pooled, spoil(pooled[:SPOILT], sampler.random)])
+            batch += JITTER * sampler.random.standard_normal(batch.shape, np.float32)
+            if layout.phases == 1:
+                batch -= batch.mean(1, keepdims=True)
+            phase = tensor(layout.phase_of(windows.phase), device)
+            loss = contrast(encoder(tensor(batch, device)), phase, layout.phases)
+            optimiser.descend(loss, schedule(step, steps))
+        return store(encoder, pooled, layout.options())
+
+
+def contrast(features: torch.Tensor, phase: torch.Tensor, phases: int) -> torch.Tensor:
+    """Supervised contrastive loss. Features beyond the last phase label are negatives for all.
+
+    Neighbouring phases look alike, so they are neither drawn together nor pushed apart.
+    """
+    count = len(phase)
+    similarity = features[:count] @ features.T / TEMPERATURE
+    apart = (phase[:, None] - phase) % phases
+    other = ~torch.eye(count, dtype=torch.bool, device=phase.device)
+    positive = (apart == 0) & other
+    negative = torch.minimum(apart, phases - apart) > 1
+    negative = torch.cat([negative, negative.new_ones(count, len(features) - count)], 1)
+    against = similarity.masked_fill(~negative, -torch.inf).logsumexp(1, keepdim=True)
+    losses = nn.functional.softplus(against - similarity[:, :count])
+    return (losses * positive).sum() / positive.sum().clamp(min=1)
+
+
+def spoil(pooled: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Copies whose newest points have a fault in a few sensors: a step, a ramp, noise or a tone.
+
+    Trained on phases alone, an encoder ignores all that does not tell the time, faults included,
+    and with one phase it has nothing to learn. These negatives make it mind the shape too.
+    """
+    count, points, sensors = pooled.shape
+    span = np.exp(random.uniform(0, np.log(points * 0.75), (count, 1, 1))).astype(int) + 1
+    age = np.arange(points)[:, None] - (points - span)
+    shapes = np.stack(
+        [
+            np.ones(age.shape),
+            2 * (age + 1) / span,
+            random.standard_normal(age.shape),
+            1.4 * np.cos(age * random.uniform(0.3, np.pi, (count, 1, 1))),
+        ]
+    )[random.integers(4, size=count), np.arange(count)]
+    hit = random.random((count, 1, sensors)) < 0.15
+    hit[np.arange(count), 0, random.integers(sensors, size=count)] = True
+    noise = np.diff(pooled, axis=1).std((0, 1)) + 2 * JITTER
+    size = noise * random.uniform(2, 5, hit.shape) * random.choice([-1, 1], hit.shape)
+    return (pooled + hit * size * shapes * (age >= 0)).astype(np.float32)

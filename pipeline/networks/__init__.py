@@ -1,0 +1,1 @@
+"""What the neural detectors share. `loop` and `export` import torch; `session` never does."""
