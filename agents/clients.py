@@ -4,13 +4,13 @@ import logging
 import socket
 import ssl
 import time
-from collections.abc import Generator, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from millwatch.agents.kafka_errors import Unreachable, explain
+from millwatch.agents.kafka_errors import PASSING, Unreachable, explain
 from millwatch.agents.topics import Topics
 from millwatch.schemas.errors import Refusal
 from millwatch.schemas.limits import MAX_RECORD_BYTES
@@ -19,6 +19,8 @@ from millwatch.schemas.settings import Settings
 CONNECT_SECONDS = 10.0  # for an address that neither answers nor refuses
 REQUEST_SECONDS = 30.0  # Kafka's own default for a request
 IDLE_SECONDS = 0.2  # how soon `follow` hands control back when nothing comes
+
+T = TypeVar("T")
 
 
 def client_config(settings: Settings) -> dict[str, Any]:
@@ -119,27 +121,36 @@ def check_connection(settings: Settings) -> None:
     connect_admin(settings)
 
 
+class _Failures(list[KafkaError]):
+    """Why connections failed. librdkafka reports most as errors, but a hang-up only in its log."""
+
+    def error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.append(error)
+
+    def log(self, _level: int, _form: str, facility: str, _client: str, text: str) -> None:
+        if facility == "FAIL" and "Disconnected" in text:
+            self.append(KafkaError(KafkaError._TRANSPORT, text))
+
+
 def connect_admin(settings: Settings) -> AdminClient:
     """An admin client that has logged in."""
-    errors: list[KafkaError] = []
-    admin = AdminClient(client_config(settings) | {"error_cb": errors.append, "log_level": 0})
+    failures = _Failures()
+    admin = AdminClient(client_config(settings) | {"error_cb": failures.error, "logger": failures})
     answer = admin.describe_cluster(request_timeout=CONNECT_SECONDS)
-    addresses = len(settings.broker.split(","))
+    addresses = [address.strip() for address in settings.broker.split(",")]
     while not answer.done():
         admin.poll(0.01)
-        causes = [e for e in errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
-        refusals = [explain(cause, settings, "connect") for cause in causes]
-        for refusal in refusals:
-            if not isinstance(refusal, Unreachable):
+        for failure in failures:
+            if not isinstance(refusal := explain(failure, settings, "connect"), Unreachable):
                 raise refusal
-        # Two failures an address: `localhost` is tried as IPv6 and as IPv4.
-        if len(refusals) >= 2 * addresses:
-            raise refusals[-1]
+        # Twice each, because `localhost` is tried as IPv6 and as IPv4.
+        if all(sum(address in f.str() for f in failures) >= 2 for address in addresses):
+            raise explain(failures[-1], settings, "connect")
     try:
         nodes = answer.result().nodes
     except KafkaException as error:
-        causes = [e for e in errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
-        raise explain(causes[-1] if causes else error.args[0], settings, "connect") from None
+        raise explain(failures[-1] if failures else error.args[0], settings, "connect") from None
     if not any(_accepts(node.host, node.port) for node in nodes):
         named = ", ".join(f"{node.host}:{node.port}" for node in nodes)
         raise Unreachable(
@@ -188,7 +199,7 @@ def follow(
     }
     consumer = Consumer(client_config(settings) | config)
     try:
-        ends = _assign(consumer, settings, topics, since, partitions, tail)
+        ends = _patiently(lambda: _assign(consumer, settings, topics, since, partitions, tail))
         heard = time.monotonic()
         while ends:
             message = consumer.poll(IDLE_SECONDS)
@@ -223,13 +234,21 @@ def _is_record(message: Message) -> bool:
     if error is None:
         return True
     # librdkafka rides out outages, and a reader has no use for its group.
-    if error.retriable() or error.code() in (
-        KafkaError._PARTITION_EOF,
-        KafkaError._TRANSPORT,
-        KafkaError.GROUP_AUTHORIZATION_FAILED,
-    ):
+    if error.code() in (*PASSING, KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED):
         return False
     raise KafkaException(error)
+
+
+def _patiently(request: Callable[[], T]) -> T:
+    """Ask again while a partition is between leaders, as it also is when it is new."""
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while True:
+        try:
+            return request()
+        except KafkaException as error:
+            if error.args[0].code() not in PASSING or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def _assign(
@@ -246,7 +265,7 @@ def _assign(
         cluster = consumer.list_topics(topic, REQUEST_SECONDS)
         found = cluster.topics[topic]
         if found.error is not None:
-            raise explain(found.error, settings, f"read topic {topic}")
+            raise KafkaException(found.error)
         if is_embedded(cluster.cluster_id):
             since = None
         places += [(topic, p) for p in found.partitions if partitions is None or p in partitions]

@@ -9,6 +9,27 @@ from millwatch.schemas.settings import Settings
 
 _RIGHTS = "docs/operations.md lists the rights that Millwatch needs"
 
+# What an outage, or the election of a partition's leader, looks like.
+PASSING = {
+    KafkaError._TRANSPORT,
+    KafkaError._RESOLVE,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._DESTROY_BROKER,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.NOT_ENOUGH_REPLICAS,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+}
+
 
 class Unreachable(Refusal):
     """Kafka does not answer. Unlike other refusals, waiting may cure it."""
@@ -47,16 +68,10 @@ def explain(error: KafkaError, settings: Settings, doing: str) -> Refusal:
             f"cannot {doing}: there is no such topic at {settings.broker}. "
             "Check kafka.prefix, or start a worker, which creates the topics"
         )
-    if code in (
-        KafkaError._TRANSPORT,
-        KafkaError._RESOLVE,
-        KafkaError._ALL_BROKERS_DOWN,
-        KafkaError._TIMED_OUT,
-        KafkaError._MSG_TIMED_OUT,
-    ):
+    if code in PASSING:
         if re.search("Disconnected|handshake|reset by peer", said):
             return Unreachable(
-                f"{settings.broker} hung up on a {kafka.protocol} connection. Check kafka.tls, "
+                f"{settings.broker} hung up on our {kafka.protocol} connection. Check kafka.tls, "
                 "kafka.username and kafka.cert_file against what this port expects"
             )
         return Unreachable(

@@ -155,8 +155,9 @@ def _misfit(spec: TopicSpec, topic: FoundTopic, config: dict[str, str] | None) -
         for name in ("retention.ms", "retention.bytes"):
             if int(config.get(name, FOREVER)) >= 0:
                 return f"has {name}={config[name]}, but is the record of commands: set it to -1"
-    if int(config.get("max.message.bytes", MIN_RECORD_LIMIT)) < MIN_RECORD_LIMIT:
-        return f"has max.message.bytes={config['max.message.bytes']}: set it to 1048588 or more"
+    least = int(spec.config.get("max.message.bytes", MIN_RECORD_LIMIT))
+    if int(config.get("max.message.bytes", least)) < least:
+        return f"has max.message.bytes={config['max.message.bytes']}: set it to {least} or more"
     return None
 
 

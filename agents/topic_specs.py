@@ -8,6 +8,7 @@ from millwatch.schemas.settings import Settings
 DEFAULT_PARTITIONS = 12  # spreads evenly over 1, 2, 3, 4, 6 or 12 workers
 DAY_MS = 86_400_000
 FOREVER = -1
+MAX_STATE_BYTES = 4 << 20  # an asset's whole state is one record, normally about 20 KB
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,18 @@ def topic_specs(settings: Settings) -> list[TopicSpec]:
     # Kafka compacts only closed segments. At its default of a week or 1 GB a segment, a
     # recovery would read days of superseded checkpoints.
     short_segments = {"segment.ms": "600000", "segment.bytes": str(64 << 20)}
+    large_records = {"max.message.bytes": str(MAX_STATE_BYTES)}
     return [
         TopicSpec(topics.scores, True, 7),
         TopicSpec(topics.alerts, True, 90),
         TopicSpec(topics.status, True, None, short_segments),
         TopicSpec(topics.readings, True, 7),
-        TopicSpec(topics.state, True, None, short_segments),
+        TopicSpec(topics.state, True, None, short_segments | large_records),
         TopicSpec(topics.traces, True, 7),
         TopicSpec(topics.dead_letter, False, 30),
         TopicSpec(topics.commands, False, FOREVER),
         TopicSpec(topics.receipts, False, FOREVER),
         TopicSpec(topics.models, False, None),
+        TopicSpec(topics.births, False, None, short_segments),
+        TopicSpec(topics.forwarded, False, None, short_segments),
     ]

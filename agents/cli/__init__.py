@@ -5,6 +5,7 @@ import sys
 import typer
 
 from millwatch.agents.cli.deploy import deploy
+from millwatch.agents.cli.doctor import doctor
 from millwatch.schemas.errors import Refusal
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which can hold passwords
 )
 app.command()(deploy)
+app.command()(doctor)
 
 
 def main() -> None:
