@@ -1,0 +1,7 @@
+"""`residual`: how far is each sensor from its usual level, its forecast and the other sensors?
+
+Three linear models, fitted in closed form, each leave a residual per sensor. Each residual is
+watched row by row and through a short and a long average. It sees steps, drifts, spikes, broken
+relations and added noise, and supplies every sensor's expected value. It does not see a change of
+shape or spectrum that keeps each row plausible.
+"""

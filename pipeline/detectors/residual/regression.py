@@ -1,0 +1,64 @@
+"""Ridge regressions whose penalties and residuals come from blocked cross-validation."""
+
+import numpy as np
+
+FOLDS = 4
+PENALTIES = np.array([1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0])  # per row, on inputs of unit spread
+TWO_LAG_SENSORS = 64  # wider machines get one lag, so that a profile fits in a Kafka record
+
+
+def fit_forecast(now: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (sensors, lags * sensors) on the rows before, and held-out errors like `now`."""
+    lags = 2 if now.shape[1] <= TWO_LAG_SENSORS else 1
+    spread = np.maximum(now.std(0), 1e-6)
+    unit = now / spread
+    past = np.hstack([np.roll(unit, lag, 0) for lag in range(1, lags + 1)])
+    unknown = fresh | np.roll(fresh, 1)
+    past[unknown], unit[unknown] = 0, 0
+    folds = _folds(len(now))
+    grams = np.stack([past[fold].T @ past[fold] for fold in folds])
+    crosses = np.stack([past[fold].T @ unit[fold] for fold in folds])
+
+    values, vectors = np.linalg.eigh(_without_each(grams))
+    turned = vectors.swapaxes(1, 2) @ _without_each(crosses)
+    shrunk = turned[:, None] / (values[:, None, :, None] + len(now) * PENALTIES[:, None, None])
+    weights = vectors[:, None] @ shrunk  # (folds + 1, penalties, inputs, sensors)
+    chosen, errors = _choose(weights, grams, crosses, past, unit)
+    return (chosen * spread / np.tile(spread, lags)[:, None]).T, errors * spread
+
+
+def fit_relations(now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (sensors, sensors) of each on all the others, and held-out errors like `now`."""
+    spread = np.maximum(now.std(0), 1e-6)
+    unit, identity = now / spread, np.eye(now.shape[1])
+    grams = np.stack([unit[fold].T @ unit[fold] for fold in _folds(len(now))])
+    # One inverse holds the regression of every sensor on the rest.
+    penalties = len(now) * PENALTIES[:, None, None] * identity
+    precision = np.linalg.inv(_without_each(grams)[:, None] + penalties)
+    weights = identity - precision / np.diagonal(precision, 0, 2, 3)[:, :, None]
+    chosen, errors = _choose(weights, grams, grams, unit, unit)
+    return (chosen * spread / spread[:, None]).T, errors * spread
+
+
+def _folds(rows: int) -> list[slice]:
+    return [slice(rows * fold // FOLDS, rows * (fold + 1) // FOLDS) for fold in range(FOLDS)]
+
+
+def _without_each(parts: np.ndarray) -> np.ndarray:
+    """The sum less each fold's part, and then the whole sum."""
+    total = parts.sum(0, keepdims=True)
+    return np.concatenate([total - parts, total])
+
+
+def _choose(
+    weights: np.ndarray,
+    grams: np.ndarray,
+    crosses: np.ndarray,
+    inputs: np.ndarray,
+    targets: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    held_out = weights[:FOLDS]
+    loss = (held_out * (grams[:, None] @ held_out - 2 * crosses[:, None])).sum((0, 2))
+    best = np.take_along_axis(weights, loss.argmin(0)[None, None, None], 1)[:, 0]
+    folds = enumerate(_folds(len(targets)))
+    return best[FOLDS], np.concatenate([targets[f] - inputs[f] @ best[k] for k, f in folds])

@@ -1,0 +1,213 @@
+"""When alerts open, change and resolve: delays, hysteresis, severity and chatter."""
+
+import numpy as np
+from numba import njit
+
+from millwatch.pipeline.detectors.residual.scoring import Findings
+from millwatch.pipeline.instruments import STUCK
+from millwatch.pipeline.rows import REQUIRE, SUPPRESS
+from millwatch.pipeline.stacks import record
+
+ANOMALY, SENSOR = range(2)
+OPENED, UPDATED, RESOLVED = range(3)
+
+ON_ROWS = 3  # over the threshold, in a row: one bad sample is not a fault
+OFF_SCORE = 0.8  # an open alert counts rows under this score
+OFF_ROWS = 3  # and resolves after so many in a row
+CHATTER_ROWS = 30  # reopening within so many off-delays doubles the delay
+LONGEST_OFF_ROWS = 192
+GRACE_ROWS = 32  # after a start or a new model, averages need this long to show an open fault again
+UPDATE_ROWS = 16  # the least between two updates
+GROWTH = 1.6  # a sensor already named must grow by this factor to be reported again
+MAJOR, CRITICAL = 3.0, 10.0  # sizes, in thresholds
+PERSISTENT_ROWS = 300  # an alert this old is one step more severe
+BAD_ROWS, GOOD_ROWS = 5, 10  # the on and off delays of a sensor alert
+
+ALARM = record(
+    began="i8",  # when the score last rose through OFF_SCORE
+    started_at="i8",
+    sensor_started_at="i8",
+    open="i4",
+    over="i4",
+    under="i4",
+    age="i4",  # rows since it opened, or since it resolved
+    off_rows="i4",
+    grace="i4",
+    since_report="i4",
+    lead="i4",
+    severity="i4",
+    size="f4",  # the least of the rows that are over the threshold
+    window_peak="f4",
+    sensor_open="i4",
+)
+SUSPECT = record(
+    since="i8",  # when its trouble began
+    reported="f4",  # its size at the last report
+    over="i4",
+    bad="i4",
+    good="i4",
+    trouble="i4",  # as reported in the open sensor alert
+)
+EVENT = record(
+    row="i8", kind="i8", state="i8", severity="i8", started_at="i8", lead="i8", window_peak="f8"
+)
+
+
+@njit(cache=True, inline="always")
+def _note(event: np.void, row: int, kind: int, state: int, severity: int, start: int) -> None:
+    event["row"], event["kind"], event["state"] = row, kind, state
+    event["severity"], event["started_at"] = severity, start
+
+
+@njit(cache=True)
+def watch_anomalies(
+    alarms: np.ndarray,  # (slots,) ALARM
+    suspects: np.ndarray,  # (slots, sensors) SUSPECT
+    extents: np.ndarray,  # (slots, sensors) EXTENT, of the present excursion
+    slots: np.ndarray,
+    time: np.ndarray,
+    fresh: np.ndarray,
+    rule: np.ndarray,
+    fused: np.ndarray,
+    windows: np.ndarray,
+    findings: Findings,
+    grace_rows: int,
+    events: np.ndarray,  # room for one a row
+    ended: np.ndarray,  # (rows, sensors) EXTENT: filled beside each event that resolves
+) -> tuple[np.ndarray, int]:
+    """Whether each row is in an alert, and how many events there were."""
+    alerting, found = np.zeros(len(slots), np.bool_), 0
+    scores, count = findings.score, extents.shape[1]
+    for row in range(len(slots)):
+        slot = slots[row]
+        alarm, score = alarms[slot], fused[row]
+        if fresh[row]:
+            alarm.over, alarm.under, alarm.grace = 0, 0, grace_rows
+        alarm.grace = max(alarm.grace - 1, 0)
+        alarm.age = min(alarm.age + 1, 2**30)
+        required = rule[row] == REQUIRE
+        if required:
+            score = max(score, 1.0) if score == score else 1.0
+        elif rule[row] == SUPPRESS:
+            score, alarm.grace = 0.0, 0
+        alerting[row] = alarm.open
+        if np.isnan(score):
+            continue
+        if not alarm.open and score < OFF_SCORE:
+            alarm.began, alarm.over = 0, 0
+            continue
+
+        # An excursion: note what each sensor does in it, in case it is marked normal.
+        first = not alarm.open and alarm.began == 0
+        if first:
+            alarm.began, alarm.window_peak = time[row], 0.0
+        alarm.window_peak = max(alarm.window_peak, windows[row])
+        size, lead, grown = windows[row], 0, -1
+        for i in range(count):
+            extent, suspect = extents[slot, i], suspects[slot, i]
+            if first:
+                extent.peak, suspect.reported, suspect.over = 0.0, 0.0, 0
+                for c in range(3):
+                    extent.low[c], extent.high[c] = 0.0, 0.0
+            if np.isnan(scores[row, i]):
+                continue
+            for c in range(3):
+                extent.low[c] = min(extent.low[c], findings.residuals[row, i, c])
+                extent.high[c] = max(extent.high[c], findings.residuals[row, i, c])
+            extent.peak = max(extent.peak, scores[row, i])
+            size = max(size, scores[row, i])
+            if findings.blame[row, i] > findings.blame[row, lead]:
+                lead = i
+            larger = scores[row, i] >= max(1.0, GROWTH * suspect.reported)
+            suspect.over = suspect.over + 1 if larger else 0
+            if suspect.over >= ON_ROWS and (grown < 0 or scores[row, i] > scores[row, grown]):
+                grown = i
+        alarm.size = min(alarm.size, size) if alarm.over % ON_ROWS else size
+        alarm.over = alarm.over % 2**30 + 1 if score >= 1 else 0
+        severity = alarm.severity if alarm.open else 0
+        if alarm.over and alarm.over % ON_ROWS == 0:
+            persistent = alarm.open and alarm.age >= PERSISTENT_ROWS
+            steps = int(alarm.size >= MAJOR) + int(alarm.size >= CRITICAL) + int(persistent)
+            severity = max(severity, min(steps, 2))
+
+        state = -1
+        if not alarm.open:
+            if alarm.over >= ON_ROWS or required:
+                chatters = alarm.off_rows > 0 and alarm.age <= CHATTER_ROWS + 2 * alarm.off_rows
+                alarm.off_rows = min(2 * alarm.off_rows, LONGEST_OFF_ROWS) if chatters else OFF_ROWS
+                alarm.open, alarm.started_at, alarm.age, alarm.under = 1, alarm.began, 0, 0
+                alarm.lead = lead if scores[row, lead] >= OFF_SCORE else -1
+                alarm.grace, state = 0, OPENED
+        else:
+            # While the sensor that showed the fault cannot be read, nothing says that it is over.
+            unseen = alarm.lead >= 0 and np.isnan(scores[row, alarm.lead]) and rule[row] != SUPPRESS
+            alarm.under = alarm.under + 1 if score < OFF_SCORE and not unseen else 0
+            alarm.since_report = min(alarm.since_report + 1, 2**30)
+            if alarm.under >= alarm.off_rows and not alarm.grace:
+                alarm.open, alarm.began, alarm.age, state = 0, 0, 0, RESOLVED
+                for i in range(count):
+                    ended[found, i] = extents[slot, i]
+            elif alarm.since_report >= UPDATE_ROWS and (grown >= 0 or severity > alarm.severity):
+                state = UPDATED
+            elif alarm.since_report < UPDATE_ROWS:
+                for i in range(count):  # what was reported is still unfolding
+                    if suspects[slot, i].reported >= 1:
+                        suspects[slot, i].reported = extents[slot, i].peak
+        if state >= 0:
+            alarm.severity, alarm.since_report = severity, 0
+            _note(events[found], row, ANOMALY, state, severity, alarm.started_at)
+            events[found].lead = grown if state == UPDATED else alarm.lead
+            events[found].window_peak = alarm.window_peak
+            found += 1
+            for i in range(count):
+                if scores[row, i] >= 1:
+                    suspects[slot, i].reported = extents[slot, i].peak
+        alerting[row] = alarm.open
+    return alerting, found
+
+
+@njit(cache=True)
+def watch_sensors(
+    alarms: np.ndarray,
+    suspects: np.ndarray,
+    slots: np.ndarray,
+    time: np.ndarray,
+    trouble: np.ndarray,
+    events: np.ndarray,  # room for one a row
+    named: np.ndarray,  # (rows, sensors): filled beside each event with the troubles it reports
+) -> int:
+    """One alert covers all of an asset's unusable sensors, and is updated as they change."""
+    found, count = 0, trouble.shape[1]
+    for row in range(len(slots)):
+        slot = slots[row]
+        alarm = alarms[slot]
+        changed, troubled, lead = False, 0, -1
+        for i in range(count):
+            suspect = suspects[slot, i]
+            if trouble[row, i] and (suspect.since == 0 or (suspect.good and not suspect.trouble)):
+                suspect.since = time[row]
+            if trouble[row, i] >= STUCK:
+                suspect.bad, suspect.good = min(suspect.bad + 1, BAD_ROWS), 0
+                if suspect.bad == BAD_ROWS and not suspect.trouble:
+                    suspect.trouble, changed, lead = trouble[row, i], True, i
+            elif trouble[row, i]:
+                suspect.good = 0
+            else:
+                suspect.bad, suspect.good = 0, min(suspect.good + 1, GOOD_ROWS)
+                if suspect.good == GOOD_ROWS and suspect.trouble:
+                    suspect.trouble, changed = -suspect.trouble, True
+            troubled += suspect.trouble > 0
+        if not changed:
+            continue
+        state = (UPDATED if troubled else RESOLVED) if alarm.sensor_open else OPENED
+        if state == OPENED:
+            alarm.sensor_started_at = suspects[slot, lead].since
+        alarm.sensor_open = troubled > 0
+        _note(events[found], row, SENSOR, state, int(2 * troubled > count), alarm.sensor_started_at)
+        events[found].lead = lead
+        for i in range(count):
+            suspect = suspects[slot, i]
+            named[found, i] = max(suspect.trouble, 0) if troubled else -suspect.trouble
+            suspect.trouble = max(suspect.trouble, 0)
+        found += 1
+    return found

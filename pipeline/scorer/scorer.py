@@ -1,0 +1,301 @@
+"""The scorer: the whole path from a row to its score and its alerts."""
+
+import heapq
+
+import numpy as np
+
+from millwatch.pipeline import cycles, instruments
+from millwatch.pipeline.detectors import RESIDUAL
+from millwatch.pipeline.detectors.residual.watch import Residuals
+from millwatch.pipeline.detectors.window import Arrays
+from millwatch.pipeline.model import MachineClass
+from millwatch.pipeline.packing import Format
+from millwatch.pipeline.rows import SUPPRESS, Rows, Transition, Verdicts
+from millwatch.pipeline.scorer import alarms, fusion
+from millwatch.pipeline.scorer.evidence import Scene
+from millwatch.pipeline.scorer.memory import (
+    HANDOVER,
+    MEMORY,
+    Episode,
+    Handover,
+    Memory,
+    OpenAnomaly,
+    episode_of,
+    extents_of,
+)
+from millwatch.pipeline.scorer.windows import Opinions, WindowWatch
+from millwatch.pipeline.stacks import Stack, section
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.settings import Settings
+
+_PIECE_CELLS = 131_072  # readings scored at once: bounds the working memory
+_SNAPSHOT = Format("an asset's detector state", tuple[bytes, list[list[bytes]]], version=1)
+
+
+class Scorer:
+    """Scores the assets of one class, each in a slot. How rows are batched changes nothing."""
+
+    def __init__(self, machine: MachineClass, settings: Settings) -> None:
+        self.sensors = machine.sensors
+        self._timezone = machine.timezone
+        self._residuals = Residuals(machine.plan)
+        self._windows = WindowWatch(machine)
+        self._residual_counts = RESIDUAL in machine.detectors
+        self.detectors = (RESIDUAL,) * self._residual_counts + tuple(machine.weights)
+        self._grace_rows = alarms.GRACE_ROWS + int(self._windows.lengths.max(initial=0))
+        self._fitted, self._told, self._state = Stack(), Stack(), Stack()
+        self._changing = [self._state, self._residuals.state, *self._windows.state]
+        self._memories: dict[int, Memory] = {}
+        self._free: list[int] = []
+
+    def add(self, profile: Arrays, handover: bytes | None = None) -> int:
+        """Start an asset, with what `handover` kept from its last model. Returns its slot."""
+        if handover is None:
+            return self._place(profile, Memory())
+        kept = HANDOVER.unpack(handover)
+        slot = self._place(profile, kept.memory)
+        self._reopen(slot, kept)
+        return slot
+
+    def remove(self, slot: int) -> None:
+        del self._memories[slot]
+        self._windows.remove(slot)
+        heapq.heappush(self._free, slot)
+
+    def snapshot(self, slot: int) -> bytes:
+        """All that has changed since `add`."""
+        arrays = [stack.dump(slot) for stack in self._changing]
+        return _SNAPSHOT.pack((MEMORY.pack(self._memories[slot]), arrays))
+
+    def restore(self, profile: Arrays, snapshot: bytes) -> int:
+        memory, arrays = _SNAPSHOT.unpack(snapshot)
+        slot = self._place(profile, MEMORY.unpack(memory))
+        try:
+            for stack, parts in zip(self._changing, arrays, strict=True):
+                stack.load(slot, parts)
+        except ValueError:
+            self.remove(slot)
+            raise Refusal("an asset's detector state does not belong to its model") from None
+        return slot
+
+    def score(self, rows: Rows) -> Verdicts:
+        pieces = self._pieces(rows.slot)
+        if len(pieces) == 1:
+            return self._score(rows)
+        count = len(rows.slot)
+        whole = Verdicts(
+            np.empty(count),
+            *np.empty((2, count), bool),
+            np.empty((count, len(self.detectors))),
+            *np.empty((2, *rows.values.shape)),
+            [],
+        )
+        for piece in pieces:
+            part = self._score(Rows(*(column[piece] for column in vars(rows).values())))
+            for name in ("score", "blind", "alerting", "detectors", "expected", "band"):
+                getattr(whole, name)[piece] = getattr(part, name)
+            for transition in part.transitions:
+                transition.row = int(piece[transition.row])
+            whole.transitions += part.transitions
+        whole.transitions.sort(key=lambda transition: transition.row)
+        return whole
+
+    def mark(self, slot: int, started_at: int, normal: bool) -> bool:
+        """Give a verdict on the open or a recent anomaly alert. False if it is forgotten."""
+        memory, alarm = self._memories[slot], self._state["alarms"][slot]
+        is_open = bool(alarm["open"]) and alarm["started_at"] == started_at
+        known = [self._open_episode(slot)] if is_open else memory.recent + memory.accepted
+        episode = next((one for one in known if one.started_at == started_at), None)
+        if episode is None:
+            return False
+        memory.judge(episode, normal)
+        self._windows.teach(slot, episode.lessons, normal)
+        self._tell(slot)
+        if is_open and normal:
+            alarm["lead"], alarm["grace"], alarm["off_rows"] = -1, 0, alarms.OFF_ROWS
+        return True
+
+    def tune(
+        self, slot: int, sensor: str | None, sensitivity: float | None, min_change: float | None
+    ) -> None:
+        """A sensor's sensitivity multiplies the asset's; its `min_change` replaces the asset's."""
+        memory = self._memories[slot]
+        if sensitivity is not None:
+            memory.sensitivity[sensor or ""] = sensitivity
+        if min_change is not None:
+            memory.min_change[sensor or ""] = min_change
+        self._tell(slot)
+
+    def health(self, slot: int) -> tuple[float, bool]:
+        """How sound the adapted state is, and whether the trained one has taken over."""
+        return self._windows.health(slot)
+
+    def handover(self, slot: int) -> bytes:
+        """Open alerts, accepted patterns and tuning, in a form that any model can take up."""
+        memory = MEMORY.unpack(MEMORY.pack(self._memories[slot]))
+        alarm, troubles = self._state["alarms"][slot], self._state["suspects"]["trouble"][slot]
+        kept = Handover(memory, None, None, {})
+        if alarm["open"]:
+            kept.anomaly = OpenAnomaly(
+                self._open_episode(slot), int(alarm["severity"]), int(alarm["age"])
+            )
+            kept.anomaly.episode.lessons = {}
+        if alarm["sensor_open"]:
+            kept.sensor_started_at = int(alarm["sensor_started_at"])
+            kept.troubles = {self.sensors[i]: int(troubles[i]) for i in np.flatnonzero(troubles)}
+        memory.lessons = {}
+        for episode in memory.recent:
+            episode.lessons = {}
+        return HANDOVER.pack(kept)
+
+    def _score(self, rows: Rows) -> Verdicts:
+        fitted, state, slots = self._fitted, self._state, rows.slot
+        values = np.ascontiguousarray(rows.values)
+        suppressed = rows.rule == SUPPRESS
+
+        # 1. Which readings can be believed, and where in its cycle is each machine?
+        scaled, trouble, blind = instruments.read_instruments(
+            fitted["instruments"], state["readings"], slots, values, rows.fresh
+        )
+        phases = cycles.follow_cycles(
+            *(fitted["cycles"], self._residuals.fitted["shapes"], fitted["weights"]),
+            *(state["tracks"], state["offsets"]),
+            *(slots, rows.time, cycles.local_time(rows.time, self._timezone), scaled, rows.fresh),
+        )
+
+        # 2. The detectors, and one score from them.
+        findings = self._residuals.score(slots, scaled, trouble, phases, rows.fresh, suppressed)
+        if self._windows.detectors:
+            opinions = self._windows.judge(
+                slots, findings.steady, phases, rows.fresh, findings.score
+            )
+        else:
+            nothing = np.empty((len(slots), 0))
+            opinions = Opinions(nothing, nothing.astype(np.int32), blind)
+        score, own, loudest = fusion.fuse(
+            *(*self._told.values(), state["changes"], state["echoes"]),
+            *(slots, scaled, blind, findings),
+            *(opinions.scores, opinions.leads, self._windows.lengths, opinions.warm),
+            self._residual_counts,
+        )
+        expected, band = instruments.in_units(
+            fitted["instruments"], slots, values, scaled, findings.expected, findings.band
+        )
+
+        # 3. Alerts.
+        events = np.empty(len(slots), alarms.EVENT)
+        ended = np.empty(values.shape, fusion.EXTENT)
+        alerting, found = alarms.watch_anomalies(
+            *(state["alarms"], state["suspects"], state["extents"]),
+            *(slots, rows.time, rows.fresh, rows.rule, score, loudest, findings),
+            *(self._grace_rows, events, ended),
+        )
+        counted = own if self._residual_counts else None
+        scene = Scene(
+            *(self.sensors, rows, phases, expected),
+            *(self._residuals, findings, counted, self._windows, opinions.scores),
+        )
+        transitions = [self._report(scene, events[i], ended[i]) for i in range(found)]
+        named = np.empty(values.shape, np.uint8)
+        found = alarms.watch_sensors(
+            state["alarms"], state["suspects"], slots, rows.time, trouble, events, named
+        )
+        transitions += [scene.sensor(events[i], named[i]) for i in range(found)]
+        transitions.sort(key=lambda transition: transition.row)
+
+        # 4. Delayed commit.
+        if self._windows.detectors:
+            disturbed = alerting | suppressed | blind | (own >= 1) & self._residual_counts
+            ends = self._windows.close(slots, findings.steady, disturbed)
+            if len(ends):
+                self._residuals.hold(slots[ends], alerting[ends] & (own[ends] < alarms.OFF_SCORE))
+
+        detectors = np.column_stack([own, opinions.scores])[:, int(not self._residual_counts) :]
+        detectors[blind] = np.nan
+        return Verdicts(score, blind, alerting, detectors, expected, band, transitions)
+
+    def _pieces(self, slots: np.ndarray) -> list[np.ndarray]:
+        """The rows of each call, in order: few enough, and each slot's inside one block."""
+        if len(slots) == 0:
+            return []
+        pieces = [np.arange(len(slots))]
+        if self._windows.detectors and (blocks := self._windows.blocks(slots)).any():
+            pieces = np.split(
+                np.argsort(blocks, kind="stable"), np.cumsum(np.bincount(blocks))[:-1]
+            )
+        cells = len(self.sensors) * max(1, int(self._windows.lengths.max(initial=0)) // 64)
+        most = max(_PIECE_CELLS // cells, 1)
+        return [piece[at : at + most] for piece in pieces for at in range(0, len(piece), most)]
+
+    def _report(self, scene: Scene, event: np.void, extents: np.ndarray) -> Transition:
+        slot = int(scene.rows.slot[event["row"]])
+        memory = self._memories[slot]
+        transition = scene.anomaly(event, memory)
+        if transition.state == "resolved":
+            memory.remember(self._episode(slot, event, extents))
+            memory.named, memory.lessons = [], {}
+        return transition
+
+    def _episode(self, slot: int, alert: np.void, extents: np.ndarray) -> Episode:
+        started_at, peak = int(alert["started_at"]), float(alert["window_peak"])
+        memory = self._memories[slot]
+        return episode_of(started_at, extents, peak, memory, self.sensors, self._scales(slot))
+
+    def _open_episode(self, slot: int) -> Episode:
+        return self._episode(slot, self._state["alarms"][slot], self._state["extents"][slot])
+
+    def _scales(self, slot: int) -> np.ndarray:
+        return self._fitted["instruments"]["scale"][slot]
+
+    def _place(self, profile: Arrays, memory: Memory) -> int:
+        slot = heapq.heappop(self._free) if self._free else len(self._memories)
+        count = len(self.sensors)
+        self._memories[slot] = memory
+        self._fitted.put(
+            slot,
+            instruments=profile["instruments"].view(instruments.INSTRUMENT),
+            cycles=profile["cycle"].view(cycles.CYCLE).reshape(()),
+            weights=profile["cycle_weights"],
+        )
+        self._state.put(
+            slot,
+            readings=np.array([(np.nan, 0, 0)] * count, instruments.READING),
+            tracks=np.zeros((), cycles.TRACK),
+            offsets=np.zeros(count, np.float32),
+            changes=np.zeros(count, np.float32),
+            echoes=np.array((2**30, 2**30), fusion.ECHO),
+            alarms=np.zeros((), alarms.ALARM),
+            suspects=np.zeros(count, alarms.SUSPECT),
+            extents=np.zeros(count, fusion.EXTENT),
+        )
+        self._residuals.put(slot, section(profile, RESIDUAL))
+        self._windows.put(slot, profile)
+        self._tell(slot)
+        return slot
+
+    def _tell(self, slot: int) -> None:
+        """Put what the operators have said where the kernels read it."""
+        memory, scales = self._memories[slot], self._scales(slot)
+        limits = self._residuals.fitted["limits"]["row"][slot]
+        patterns, extents = memory.patterns(self.sensors, scales, limits)
+        tunings = memory.tunings(self.sensors, scales)
+        self._told.put(slot, tunings=tunings, patterns=patterns, extents=extents)
+
+    def _reopen(self, slot: int, kept: Handover) -> None:
+        alarm, suspects = self._state["alarms"][slot], self._state["suspects"][slot]
+        if kept.anomaly is not None:
+            episode = kept.anomaly.episode
+            extents = extents_of(episode, self.sensors, self._scales(slot))
+            self._state["extents"][slot], suspects["reported"] = extents, extents["peak"]
+            alarm["open"], alarm["started_at"] = 1, episode.started_at
+            alarm["severity"], alarm["age"] = kept.anomaly.severity, kept.anomaly.age
+            alarm["window_peak"], alarm["grace"] = episode.window_peak, self._grace_rows
+            alarm["off_rows"] = alarms.OFF_ROWS
+            alarm["lead"] = extents["peak"].argmax() if extents["peak"].max() >= 1 else -1
+            for sensor in np.flatnonzero(extents["peak"] >= 1).tolist():
+                self._residuals.distrust(slot, sensor)
+        if kept.sensor_started_at is not None:
+            alarm["sensor_open"], alarm["sensor_started_at"] = 1, kept.sensor_started_at
+            suspects["trouble"] = [kept.troubles.get(name, 0) for name in self.sensors]
+            if not suspects["trouble"].any():  # this model does without them: let it resolve
+                suspects["trouble"][0] = next(iter(kept.troubles.values()))

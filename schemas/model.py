@@ -1,0 +1,31 @@
+"""The model manifest: what `fit` chose, why, and what the result can see."""
+
+from msgspec import Struct
+
+
+class Choice(Struct):
+    """A detector that `fit` considered."""
+
+    detector: str
+    used: bool
+    reason: str
+
+
+class Sight(Struct):
+    """The smallest faults caught on one sensor, in its units. None: none that was tried."""
+
+    sensor: str
+    treatment: str  # how it is watched, where that is not as a plain measurement
+    step: float | None
+    drift: float | None  # how far a slow drift has gone when the alert opens
+
+
+class Manifest(Struct):
+    """About one class of machines. Scoring reads none of it."""
+
+    assets: int = 0
+    rows: int = 0  # of history, over all assets
+    cycle: str = ""
+    choices: list[Choice] = []
+    sights: list[Sight] = []
+    warnings: list[str] = []
