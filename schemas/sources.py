@@ -13,7 +13,7 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 class Fields(Struct, forbid_unknown_fields=True, kw_only=True):
     """Where the plant's own records keep things.
 
-    Each is a path with dots, from `value` (the record), `key`, `headers` or `item`.
+    Each is a path with dots, from `value` (the record), `key`, `headers`, `topic` or `item`.
     """
 
     items: str | None = None  # a list of readings; `item` is then each one in turn
@@ -31,8 +31,15 @@ class Registry(Struct, forbid_unknown_fields=True, kw_only=True):
 
     url: str
     username: str | None = None
-    password: str | None = None
+    password: str = ""  # may name a variable: "${REGISTRY_PASSWORD}"
     ca_file: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.url.startswith(("http://", "https://")) or "@" in self.url:
+            raise ValueError(
+                "the registry's url begins with http:// or https://, "
+                "and its user goes in username and password"
+            )
 
 
 class Source(Struct, forbid_unknown_fields=True, kw_only=True):

@@ -6,6 +6,9 @@ import typer
 
 from millwatch.agents.cli.deploy import deploy
 from millwatch.agents.cli.doctor import doctor
+from millwatch.agents.cli.forward import forward
+from millwatch.agents.cli.inspect import inspect
+from millwatch.agents.cli.publish import publish
 from millwatch.schemas.errors import Refusal
 
 app = typer.Typer(
@@ -16,6 +19,9 @@ app = typer.Typer(
 )
 app.command()(deploy)
 app.command()(doctor)
+app.command()(forward)
+app.command()(inspect)
+app.command()(publish)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """What every decoder takes and gives."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -11,6 +12,15 @@ Headers = Sequence[tuple[str, bytes]]
 
 # A record of many bad items is copied to the dead-letter topic once for each reason.
 MAX_REASONS = 10
+
+
+class Record(NamedTuple):
+    """The arguments of `Decoder.decode`."""
+
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+    timestamp_ms: int = -1  # Kafka's own mark for no time
 
 
 class Rejected(Struct, gc=False):

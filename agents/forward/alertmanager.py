@@ -1,0 +1,96 @@
+"""Keeps one Alertmanager's picture of the alerts true (API v2)."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from millwatch.agents.forward.endpoint import Endpoint, Undelivered
+from millwatch.agents.forward.ledger import Entry, Ledger, is_firing
+from millwatch.schemas.messages import Severity
+
+PATH = "/api/v2/alerts"
+BATCH = 64  # alerts a request, as Prometheus sends them
+# We always say when an alert ends. With a short life, our own outage would look like a recovery.
+LIFE = timedelta(days=1)
+# Alertmanager tells nobody of an alert that is over when it first hears of it. One that outlasted
+# its default group_wait would have been told, so it is sent as a brief alert of its own.
+NOTICED_MS = 30_000
+MISSED_LIFE = timedelta(minutes=10)  # twice the default group_interval
+
+
+class Alertmanager:
+    def __init__(self, endpoint: Endpoint, resend_seconds: float) -> None:
+        self._endpoint = endpoint
+        self._resend_seconds = resend_seconds
+        self._resend_at = 0.0
+
+    def tell(self, ledger: Ledger, now: float) -> Iterator[int]:
+        """Yields the number of alerts in each request that went through."""
+        entries = list(ledger.owed.values())
+        resending = now >= self._resend_at
+        if resending:
+            entries += [e for e in ledger.entries.values() if not e.untold and is_firing(e.alert)]
+        floods = ledger.flood_summaries() if any(entry.flood for entry in entries) else {}
+        for start in range(0, len(entries), BATCH):
+            batch = entries[start : start + BATCH]
+            body = [alert for entry in batch for alert in _alerts(entry, floods)]
+            try:
+                self._endpoint.post(msgspec.json.encode(body))
+            except Undelivered as failure:
+                self._resend_at = 0.0  # it may come back with nothing
+                raise Undelivered(str(failure)) from None
+            for entry in batch:
+                if entry.untold:
+                    ledger.settle(entry, len(entry.untold))
+            yield len(batch)
+        if resending:
+            self._resend_at = now + self._resend_seconds
+
+
+def _alerts(entry: Entry, floods: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """Labels are an alert's identity, so a new severity ends the alert under the old one."""
+    alert, now = entry.alert, datetime.now(UTC)
+    annotations = {"summary": alert.summary, "started_at": alert.started_at.isoformat()}
+    optional = {
+        "description": "\n".join(f"{e.detector}: {e.finding}" for e in alert.evidence),
+        "sensor": alert.sensors[0].name if alert.sensors else None,
+        "score": None if alert.score is None else f"{alert.score:.2f}",
+        "acknowledged_by": alert.acknowledged_by,
+        "flood": floods.get(entry.flood or ""),
+    }
+    annotations |= {name: text for name, text in optional.items() if text}
+
+    def posted(name: str, severity: Severity, ends: datetime) -> dict[str, Any]:
+        labels = {
+            "alertname": f"Millwatch{name}",
+            "asset": alert.asset,
+            "kind": alert.kind,
+            "severity": severity,
+            "alert_id": alert.alert_id,
+            "incident": entry.incident,
+        }
+        # It refuses a start after the end, and an asset's clock can be ahead of ours.
+        starts = min(alert.started_at, now, ends)
+        return {"labels": labels, "annotations": annotations, "startsAt": starts, "endsAt": ends}
+
+    firing = is_firing(alert)
+    for severity in entry.severities:
+        if not (firing and severity == alert.severity):
+            yield posted(alert.kind.title(), severity, now - timedelta(seconds=1))
+    if firing:
+        yield posted(alert.kind.title(), alert.severity, now + LIFE)
+    elif (
+        alert.state == "resolved" and not entry.told and entry.last_ms - entry.first_ms > NOTICED_MS
+    ):
+        annotations = annotations | {
+            "summary": f"Over before it could be sent: {_last_open_summary(entry)}"
+        }
+        yield posted("Missed", alert.severity, now + MISSED_LIFE)
+
+
+def _last_open_summary(entry: Entry) -> str:
+    """The resolution's own summary says only that it is over."""
+    open_steps = [step.alert for step in entry.untold if step.alert.state != "resolved"]
+    return (open_steps or [entry.alert])[-1].summary

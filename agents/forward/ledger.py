@@ -1,0 +1,125 @@
+"""What one receiver has been told of each alert, and what it is still owed."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from millwatch.pipeline.floods import Flood, find_floods
+from millwatch.schemas.messages import Alert, Severity
+
+# A worker can repeat steps for as long as it can replay its readings, which are kept for a week.
+REMEMBER_MS = 7 * 86_400_000
+
+
+class Step(Struct):
+    order: int  # among all the steps that this ledger took
+    alert: Alert
+
+
+class Entry(Struct):
+    alert: Alert  # its newest step
+    first_ms: int  # when its first step, and its newest, reached Kafka
+    last_ms: int
+    untold: list[Step] = []
+    told: bool = False  # the receiver has had a step
+    severities: list[Severity] = []  # under which the receiver may believe it to be firing
+    flood: str | None = None
+    incident: str = ""  # its flood or itself, as things stood before the receiver first heard of it
+
+
+class Cursor(Struct):
+    topic_id: str = ""
+    offsets: dict[int, int] = {}
+    steps: int = 0
+    # Until a new receiver has caught up: it is spared the alerts that ended before this.
+    history_ends_ms: int | None = None
+
+
+def is_shelved(alert: Alert) -> bool:
+    """By the asset's own clock. The worker sends a new step when the time is up."""
+    until = alert.shelved_until
+    return alert.state != "resolved" and until is not None and until > alert.timestamp
+
+
+def is_firing(alert: Alert) -> bool:
+    return alert.state != "resolved" and not is_shelved(alert)
+
+
+class Ledger:
+    def __init__(self, cursor: Cursor, entries: dict[str, Entry]) -> None:
+        self.cursor = cursor
+        self.entries = entries
+        self.owed = {alert_id: entry for alert_id, entry in entries.items() if entry.untold}
+        self.unsaved: set[str] = set()
+        self._ungrouped: set[str] = set()
+
+    def take(self, alert: Alert, arrived_ms: int) -> None:
+        entry = self.entries.get(alert.alert_id)
+        if entry is None:
+            entry = self.entries[alert.alert_id] = Entry(alert, arrived_ms, arrived_ms)
+            self._ungrouped.add(alert.alert_id)
+        elif _is_repeat(alert, entry.alert):
+            return
+        entry.alert, entry.last_ms = alert, arrived_ms
+        self.cursor.steps += 1
+        step = Step(self.cursor.steps, alert)
+        if arrived_ms < (self.cursor.history_ends_ms or 0):
+            entry.untold = [step] if is_firing(alert) else []
+        else:
+            entry.untold.append(step)
+            if alert.severity not in entry.severities:
+                entry.severities.append(alert.severity)
+        self._changed(entry)
+
+    def group_floods(self) -> None:
+        """Put the alerts taken since the last call into the floods that they belong to."""
+        if not self._ungrouped:
+            return
+        current = [e.alert for e in self.entries.values() if e.untold or is_firing(e.alert)]
+        for flood in find_floods(current):
+            members = [self.entries[alert.alert_id] for alert in flood.alerts]
+            name = next((entry.flood for entry in members if entry.flood), flood.id)
+            for entry in members:
+                if entry.flood is None:
+                    entry.flood = name
+                    self._changed(entry)
+        for alert_id in self._ungrouped:
+            self.entries[alert_id].incident = self.entries[alert_id].flood or alert_id
+        self._ungrouped.clear()
+
+    def flood_summaries(self) -> dict[str, str]:
+        members = defaultdict(list)
+        for entry in self.entries.values():
+            if entry.flood:
+                members[entry.flood].append(entry.alert)
+        return {name: Flood(alerts).summary for name, alerts in members.items()}
+
+    def settle(self, entry: Entry, steps: int, told: bool = True) -> None:
+        """The first `steps` of those that were owed are done with."""
+        del entry.untold[:steps]
+        entry.told |= told
+        if not entry.untold:
+            entry.severities = [entry.alert.severity] if is_firing(entry.alert) else []
+        self._changed(entry)
+
+    def forget_old(self, now_ms: int) -> None:
+        for alert_id, entry in list(self.entries.items()):
+            done = entry.alert.state == "resolved" and not entry.untold
+            if done and entry.last_ms < now_ms - REMEMBER_MS:
+                del self.entries[alert_id]
+                self._ungrouped.discard(alert_id)
+                self.unsaved.add(alert_id)
+
+    def _changed(self, entry: Entry) -> None:
+        alert_id = entry.alert.alert_id
+        self.unsaved.add(alert_id)
+        if entry.untold:
+            self.owed[alert_id] = entry
+        else:
+            self.owed.pop(alert_id, None)
+
+
+def _is_repeat(alert: Alert, newest: Alert) -> bool:
+    if alert.sequence != newest.sequence:
+        return alert.sequence < newest.sequence
+    return alert.id == newest.id or newest.state == "resolved"

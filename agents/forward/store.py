@@ -1,0 +1,88 @@
+"""Ledgers in a compacted topic: a record for each receiver's cursor, and one for each entry."""
+
+import time
+from collections.abc import Callable, Iterable
+
+import structlog
+from confluent_kafka import KafkaError
+
+from millwatch.agents.clients import make_producer
+from millwatch.agents.forward.ledger import Cursor, Entry, Ledger
+from millwatch.agents.kafka_errors import explain
+from millwatch.agents.records import read_records
+from millwatch.agents.topics import Topics
+from millwatch.pipeline.packing import Format
+from millwatch.schemas.settings import Settings
+
+log = structlog.get_logger(__name__)
+
+ENTRY = Format("an entry of the forwarder", Entry, version=1)
+CURSOR = Format("a cursor of the forwarder", Cursor, version=1)
+MAX_ENTRY_BYTES = 900_000  # inside Kafka's limit for a record; about a thousand steps
+NEWS_MS = 3_600_000  # a new receiver hears of all that is open, and of all from the last hour
+
+
+def load_ledgers(settings: Settings, names: Iterable[str], topic_id: str) -> dict[str, Ledger]:
+    """`topic_id` is that of the alerts topic: offsets in one that was deleted mean nothing."""
+    saved = {r.key: r.value for r in read_records(settings, Topics.of(settings).forwarded)}
+    ledgers = {}
+    for name in names:
+        prefix = f"{name}/".encode()
+        if stored := saved.pop(prefix, None):
+            cursor = CURSOR.unpack(stored)
+        else:
+            cursor = Cursor(history_ends_ms=int(time.time() * 1000) - NEWS_MS)
+        if cursor.topic_id != topic_id:
+            cursor.topic_id, cursor.offsets = topic_id, {}
+        values = [value for key, value in saved.items() if key and key.startswith(prefix) and value]
+        entries = {entry.alert.alert_id: entry for entry in map(ENTRY.unpack, values)}
+        orders = [step.order for entry in entries.values() for step in entry.untold]
+        cursor.steps = max([cursor.steps, *orders])  # the last save may have been cut short
+        ledgers[name] = Ledger(cursor, entries)
+    return ledgers
+
+
+class LedgerStore:
+    def __init__(self, settings: Settings, name: str) -> None:
+        self._settings, self._name = settings, name
+        self._topic = Topics.of(settings).forwarded
+        self._failures: list[KafkaError] = []
+        options = {
+            "message.timeout.ms": 0,  # outwait any outage
+            "linger.ms": 0,
+            "on_delivery": lambda error, _: error and self._failures.append(error),
+        }
+        self._producer = make_producer(settings, **options)
+        self._cursor = b""
+
+    def save(self, ledger: Ledger, waiting: Callable[[], None]) -> None:
+        """Entries first: if the cursor is not written, their steps are read again and dropped.
+
+        `waiting` is called each second that Kafka does not answer.
+        """
+        for count, alert_id in enumerate(ledger.unsaved, start=1):
+            entry = ledger.entries.get(alert_id)
+            self._producer.produce(
+                self._topic, entry and _packed(entry), f"{self._name}/{alert_id}"
+            )
+            if count % 1000 == 0:  # far below the size of the producer's queue
+                self._flush(waiting)
+        self._flush(waiting)
+        ledger.unsaved.clear()
+        if (cursor := CURSOR.pack(ledger.cursor)) != self._cursor:
+            self._producer.produce(self._topic, cursor, f"{self._name}/")
+            self._flush(waiting)
+            self._cursor = cursor
+
+    def _flush(self, waiting: Callable[[], None]) -> None:
+        while self._producer.flush(1):
+            waiting()
+        if self._failures:
+            raise explain(self._failures[0], self._settings, f"write to topic {self._topic}")
+
+
+def _packed(entry: Entry) -> bytes:
+    while len(packed := ENTRY.pack(entry)) > MAX_ENTRY_BYTES and len(entry.untold) > 2:
+        log.warning("too many steps are owed: dropping old updates", alert=entry.alert.alert_id)
+        del entry.untold[1 : len(entry.untold) // 2 + 1]
+    return packed

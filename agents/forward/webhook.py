@@ -1,0 +1,88 @@
+"""Posts each step of each alert to a webhook, in order, and a flood's steps together."""
+
+import hashlib
+import html
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from millwatch.agents.forward.endpoint import Declined, Endpoint
+from millwatch.agents.forward.ledger import Entry, Ledger, Step, is_shelved
+from millwatch.schemas.forward import Notification
+from millwatch.schemas.messages import Alert
+
+FLOOD_ALERTS = 500  # in one request: about 500 KB, under the 1 MB that proxies commonly allow
+DECLINED_SECONDS = 60.0  # before a message that was declined is offered again
+
+Letter = list[tuple[Entry, Step]]
+
+
+class Webhook:
+    def __init__(self, endpoint: Endpoint, flood_seconds: float) -> None:
+        self._endpoint = endpoint
+        self._flood_seconds = flood_seconds
+        self._flood_size = FLOOD_ALERTS
+        self._held_until: dict[str, float] = {}  # by flood, or by lone alert
+
+    def tell(self, ledger: Ledger, now: float) -> Iterator[int]:
+        """Yields the number of steps in each request that went through.
+
+        Raises Declined last, if at all: a message that is declined holds up only its own alert.
+        """
+        self._held_until = {name: until for name, until in self._held_until.items() if until > now}
+        letters = self._letters(ledger)
+        floods = ledger.flood_summaries() if any(one[0][0].flood for one in letters) else {}
+        declined: dict[str, Declined] = {}
+        for letter in letters:
+            name = _thread(letter[0][0])
+            if name in declined:
+                continue
+            alerts = [step.alert for _, step in letter if not is_shelved(step.alert)]
+            try:
+                if alerts:
+                    self._post(alerts, letter[0][0].flood, floods)
+            except Declined as failure:
+                declined[name] = failure
+                self._held_until[name] = now + DECLINED_SECONDS
+                if len(letter) > 1:  # it may have been too large
+                    self._flood_size = len(letter) // 2
+                continue
+            for entry, _ in letter:
+                ledger.settle(entry, 1, told=bool(alerts))
+            if letter[0][0].flood:
+                self._held_until[name] = now + self._flood_seconds
+            if alerts:
+                yield len(alerts)
+        for refusal in declined.values():
+            raise refusal
+
+    def _letters(self, ledger: Ledger) -> list[Letter]:
+        due = [entry for entry in ledger.owed.values() if _thread(entry) not in self._held_until]
+        steps = sorted(((e, step) for e in due for step in e.untold), key=lambda s: s[1].order)
+        letters: list[Letter] = []
+        by_flood: dict[str, Letter] = defaultdict(list)
+        for entry, step in steps:
+            if entry.flood is None:
+                letters.append([(entry, step)])
+                continue
+            if not 0 < len(by_flood[entry.flood]) < self._flood_size:
+                by_flood[entry.flood] = []
+                letters.append(by_flood[entry.flood])
+            by_flood[entry.flood].append((entry, step))
+        return letters
+
+    def _post(self, alerts: list[Alert], flood: str | None, floods: dict[str, str]) -> None:
+        if flood and len(alerts) > 1:
+            states = Counter(alert.state for alert in alerts)
+            text = f"{floods[flood]}: " + ", ".join(f"{n} {state}" for state, n in states.items())
+        else:
+            text = f"[{alerts[0].state}, {alerts[0].severity}] {alerts[0].summary}"
+        name = hashlib.sha256(msgspec.json.encode([alert.id for alert in alerts])).hexdigest()[:32]
+        # Unescaped, a tag named <!channel> would page a whole Slack channel.
+        notification = Notification(name, html.escape(text, quote=False), flood, alerts)
+        self._endpoint.post(msgspec.json.encode(notification), {"Idempotency-Key": name})
+
+
+def _thread(entry: Entry) -> str:
+    return entry.flood or entry.alert.alert_id

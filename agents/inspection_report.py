@@ -1,0 +1,86 @@
+"""Prints what `inspect` found, and its settings as TOML."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from millwatch.agents.inspection import Finding
+from millwatch.schemas.limits import MAX_TAGS
+from millwatch.schemas.times import SECOND, from_micros
+
+SHOWN = 10  # of any list
+
+
+def print_finding(finding: Finding, console: Console) -> None:
+    survey = finding.survey
+    console.print(_text(finding.heading), style="bold")
+    table = Table("Asset", "Sensors", "Every", "Missing", "Newest (UTC)", box=None, pad_edge=False)
+    for name, asset in sorted(survey.assets.items())[:SHOWN]:
+        table.add_row(
+            _text(name),
+            _text(f"{len(asset.times)}: {_some(sorted(asset.times))}"),
+            "-" if asset.step is None else f"{asset.step / SECOND:.4g} s",
+            f"{asset.missing / asset.readings:.0%}",
+            f"{from_micros(asset.newest):%Y-%m-%d %H:%M:%S}",
+        )
+    if survey.assets:
+        console.print(table)
+    for line in [*_remarks(finding), *finding.notes]:
+        console.print(_text(line))
+
+
+def _remarks(finding: Finding) -> Iterator[str]:
+    survey = finding.survey
+    readings = sum(asset.readings for asset in survey.assets.values())
+    yield f"Assets: {len(survey.assets):,}. Readings: {readings:,}."
+    if crowded := [name for name, asset in survey.assets.items() if len(asset.times) > MAX_TAGS]:
+        yield f"Over the limit of {MAX_TAGS} tags, so probably not one machine: {_some(crowded)}"
+    if finding.left_out:
+        yield f"Readings left out, as unmapped, ignored or text: {finding.left_out:,}."
+    if survey.unmapped:
+        yield f"Unmapped tags ({len(survey.unmapped):,}): {_some(sorted(survey.unmapped))}"
+    for (asset, sensor), tags in list(survey.clashes.items())[:SHOWN]:
+        yield f"More than one tag feeds {sensor} of {asset}: {_some(tags)}"
+    for reason, count in survey.reasons.most_common(SHOWN):
+        yield f"Rejected ({count:,}): {reason}"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:SHOWN]) + (", ..." if len(names) > SHOWN else "")
+
+
+def _text(text: str) -> Text:
+    """Neither rich's markup nor a terminal's escape codes."""
+    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
+
+
+def toml_of(settings: dict[str, Any]) -> str:
+    """The settings that differ from their defaults."""
+    tables = []
+    for name, section in settings.items():
+        if isinstance(section, list):
+            tables += ["\n".join(_table(f"[[{name}]]", name, entry)) for entry in section]
+        else:
+            tables.append("\n".join(_table(f"[{name}]", name, section)))
+    return "\n\n".join(tables)
+
+
+def _table(title: str, path: str, record: msgspec.Struct) -> Iterator[str]:
+    yield title
+    inner = []
+    for field in msgspec.structs.fields(record):
+        value = getattr(record, field.name)
+        if isinstance(value, msgspec.Struct):
+            inner += ["", *_table(f"[{path}.{field.name}]", f"{path}.{field.name}", value)]
+        elif field.name == "password" and value and not value.startswith("${"):
+            yield 'password = "${REGISTRY_PASSWORD}"'
+        elif field.name in ("topic", "format") or (value and value != field.default):
+            written = json.dumps(value, ensure_ascii=False)  # TOML's strings and arrays are JSON's
+            escaped = "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in written)
+            yield f"{field.name} = {escaped}"
+    yield from inner

@@ -1,0 +1,83 @@
+"""What the gateways' formats share: single tagged readings, gathered into samples."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from millwatch.pipeline.formats.base import Decoded, Decoder, Headers, Rejected, Unreadable
+from millwatch.pipeline.formats.quality import is_good
+from millwatch.pipeline.formats.scalars import quote, read_name, read_value
+from millwatch.pipeline.formats.tags import Place, TagMap
+from millwatch.pipeline.formats.timestamps import TimeReader
+from millwatch.pipeline.readings import Sample
+from millwatch.schemas.limits import MAX_NAME_LENGTH, MAX_TAGS
+from millwatch.schemas.sources import Dialect, Source
+
+MAX_TAG_LENGTH = 4 * MAX_NAME_LENGTH  # a whole path, before it is mapped
+
+
+class TaggedDecoder(Decoder):
+    """A format implements `_gather`, which calls `_add` for each reading of a record."""
+
+    dialect: Dialect  # unless the source names another
+
+    def __init__(self, source: Source, timezone: str) -> None:
+        self.tags = TagMap(source.pattern, source.tag_table, source.ignore)
+        self.watcher: Callable[[str, Place | None, Any], None] | None = None  # of each reading
+        self._source = source
+        self._dialect = source.quality or self.dialect
+        self._times = TimeReader(source.timezone or timezone, source.time_unit)
+        self._rows: dict[tuple[str, int, str], list[dict[str, float | None]]] = {}
+        self._notes: list[Decoded] = []
+
+    def _gather(self, key: bytes | None, value: bytes, headers: Headers, timestamp_ms: int) -> None:
+        raise NotImplementedError
+
+    def _read(
+        self, key: bytes | None, value: bytes, headers: Headers, timestamp_ms: int
+    ) -> list[Decoded]:
+        self._rows, self._notes = {}, []
+        self._gather(key, value, headers, timestamp_ms)
+        samples = [
+            Sample(asset, time, tuple(row), list(row.values()), gateway)
+            for (asset, time, gateway), rows in self._rows.items()
+            for row in rows
+        ]
+        return [*samples, *self._notes]
+
+    def _each(self, items: Iterable[Any], read: Callable[..., None], *context: Any) -> None:
+        """One bad item does not cost its batch."""
+        for item in items:
+            try:
+                read(item, *context)
+            except Unreadable as error:
+                self._notes.append(Rejected(str(error)))
+
+    def _add(
+        self,
+        tag: str,
+        time: int,
+        thing: Any,
+        quality: Any = None,
+        gateway: str = "",
+        usual: Place | None = None,
+    ) -> None:
+        """A value that cannot be used is missing, so that the one before it is not held."""
+        place = self.tags.find(read_name(tag, "the tag", MAX_TAG_LENGTH), usual)
+        if self.watcher:
+            self.watcher(tag, place, thing)
+        if place is None:
+            self.unmapped += 1
+            return
+        asset, sensor = read_name(place.asset, "the asset"), read_name(place.sensor, "the sensor")
+        gateway = read_name(place.gateway or gateway or self._source.topic, "the gateway")
+        try:
+            number = read_value(thing) if is_good(quality, self._dialect) else None
+        except Unreadable as error:
+            number = None
+            self._notes.append(Rejected(f"{quote(tag)}: {error}"))
+        rows = self._rows.setdefault((asset, time, gateway), [{}])
+        if sensor in rows[-1]:  # a clock of whole seconds gives several readings one time
+            rows.append({})
+        elif len(rows[-1]) == MAX_TAGS:
+            raise Unreadable(f"{quote(asset)} has over {MAX_TAGS} tags: check the mapping")
+        rows[-1][sensor] = number
