@@ -1,0 +1,107 @@
+# docs/operations.md explains these. Only kafka.bootstrapServers is required.
+
+image:
+  repository: millwatch # built from docker/Dockerfile; the training image adds "-train"
+  tag: "" # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names of Secrets
+
+kafka:
+  bootstrapServers: "" # HOST:PORT[,HOST:PORT]
+  prefix: "" # before Millwatch's own topics and groups
+  partitions: 0 # 0: as the topics are, or 12 if they are new
+  createTopics: true
+  tls:
+    mode: auto # auto: on as soon as a Secret below is named; required; disabled
+    caSecret: "" # Strimzi: CLUSTER-cluster-ca-cert. Default: the system's authorities
+    caKey: ca.crt
+    clientSecret: "" # for mutual TLS. Strimzi: the KafkaUser's name
+    clientCertKey: user.crt
+    clientKeyKey: user.key
+  sasl:
+    mechanism: SCRAM-SHA-512
+    username: ""
+    secret: "" # Strimzi: the KafkaUser's name
+    passwordKey: password
+
+# Millwatch's settings file (docs/settings.md), as YAML. It goes into a ConfigMap: no secrets.
+settings: {}
+# Files for the settings to name, such as a tag table. They appear in /etc/millwatch.
+files: {}
+
+# For every pod. A Secret with MILLWATCH_* keys sets any setting that must stay secret.
+envSecrets: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: { type: RuntimeDefault }
+
+worker:
+  replicas: 2
+  storage: 2Gi
+  storageClass: "" # default: the cluster's
+  recoveryMinutes: 30 # how long a start may take
+  gracePeriodSeconds: 120 # for the last checkpoint
+  # For 500 assets of 8 sensors. No CPU limit: catching up may use a whole core.
+  resources:
+    requests: { cpu: 250m, memory: 512Mi }
+    limits: { memory: 1536Mi }
+
+console:
+  enabled: false
+  passwordSecret: "" # required with it
+  passwordKey: password
+  resources:
+    requests: { cpu: 50m, memory: 256Mi }
+    limits: { memory: 1Gi }
+
+forwarder:
+  enabled: false # name its receivers in settings.forward
+  resources:
+    requests: { cpu: 20m, memory: 128Mi }
+    limits: { memory: 512Mi }
+
+refit:
+  enabled: false
+  schedule: "0 3 * * 0"
+  args: [] # flags for `millwatch refit`
+  resources:
+    requests: { cpu: "1", memory: 2Gi }
+    limits: { memory: 8Gi }
+
+# `helm test`. It adds one input topic, millwatch.selftest, so that the plant's stay untouched.
+test:
+  enabled: true
+
+keda:
+  enabled: false
+  minReplicas: 1
+  maxReplicas: 0 # 0: one for each partition
+  # Records of lag per worker: about ten seconds of its work. KEDA's own default, 10, is less
+  # than what arrives between two commits, and would pin the workers at their maximum.
+  lagThreshold: 100000
+
+strimzi:
+  cluster: "" # the Kafka resource's name, in this namespace
+  topics: false # KafkaTopics, in place of kafka.createTopics
+  replicas: 3
+  user: none # or scram-sha-512 or tls: a KafkaUser with the least ACLs, which the pods then use
+
+networkPolicy:
+  enabled: false
+  metricsFrom: [] # NetworkPolicy peers. Default: any pod, as Prometheus runs elsewhere
+  consoleFrom: [] # default: this namespace
+  egress: [] # NetworkPolicy rules, to which DNS is added. Default: egress is not limited
+
+monitoring:
+  podMonitor: false
+  rules: false # they need the PodMonitor
+  dashboard: false # a ConfigMap for Grafana's sidecar
+  labels: {} # that your Prometheus selects by
+  quietMinutes: 15 # without a scored row, before the alarm
