@@ -4,9 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from millwatch.schemas.limits import MAX_NAME_LENGTH
+
+DEFAULT_ASSET = "asset"
+
 
 class FileSettings(Struct, forbid_unknown_fields=True, kw_only=True):
-    asset: str = "asset"  # names the asset of a file that has no asset column
+    asset: str = DEFAULT_ASSET  # names the asset of a file that has no asset column
     time_column: str | None = None
     asset_column: str | None = None
     tag_column: str | None = None  # with value_column: a file with one tag per line
@@ -17,3 +21,14 @@ class FileSettings(Struct, forbid_unknown_fields=True, kw_only=True):
     time_format: str | None = None  # strftime
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    encoding: str | None = None  # default: UTF-8, UTF-16 or Windows-1252, as the file shows
+    pattern: str | None = None  # maps tags or column names to assets, as for a topic
+    tag_table: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.asset.strip()) <= MAX_NAME_LENGTH:
+            raise ValueError(f"the asset's name must have 1 to {MAX_NAME_LENGTH} characters")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"unknown encoding {self.encoding!r}: try cp1252") from None

@@ -21,6 +21,9 @@ FLAGS = {
     "time_format": ("files__time_format", "FORMAT", "A strftime format, for unusual times."),
     "decimal": ("files__decimal", ".|,", "The decimal mark, for numbers such as 1,234."),
     "sheet": ("files__sheet", "NAME", "The workbook's sheet."),
+    "encoding": ("files__encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252."),
+    "pattern": ("files__pattern", "PATTERN", "Maps tags to assets: 'Plant.{asset}.{sensor}'."),
+    "tag_table": ("files__tag_table", "CSV", "Maps tags to assets: columns tag, asset, sensor."),
 }
 
 

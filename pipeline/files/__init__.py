@@ -1,47 +1,91 @@
-"""Reading the exports that plants save."""
+"""Reading the exports that plants save: CSV, Parquet and workbooks, wide or one tag per line."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
-import polars as pl
+import structlog
 
+from millwatch.pipeline.files.export import Export
+from millwatch.pipeline.files.samples import Samples
 from millwatch.pipeline.readings import Readings
+from millwatch.schemas.errors import Refusal
 from millwatch.schemas.settings import Settings
 
-BATCH_SAMPLES = 50_000
+PARSING_SHARE = 0.2  # of a progress bar; the rest follows the caller's work
 
-
-def _frame(path: Path, settings: Settings) -> pl.DataFrame:
-    frame = pl.read_csv(path, infer_schema=False)
-    if "asset" not in frame.columns:
-        frame = frame.with_columns(asset=pl.lit(settings.files.asset))
-    time = pl.col("timestamp").str.to_datetime(time_zone="UTC").dt.epoch("us")
-    return frame.with_columns(time).sort("timestamp", maintain_order=True)
+log = structlog.get_logger(__name__)
 
 
 def read_file(
     path: Path, settings: Settings, progress: Callable[[float], None] | None = None
 ) -> Iterator[Readings]:
-    """The file's readings in time order."""
-    frame = _frame(path, settings)
-    tags = tuple(c for c in frame.columns if c not in ("asset", "timestamp", "label"))
-    for part in frame.iter_slices(BATCH_SAMPLES):
-        assets, codes = np.unique(part["asset"].to_numpy(), return_inverse=True)
-        values = part.select(pl.col(tags).cast(pl.Float64, strict=False)).to_numpy().flatten()
-        zeros = np.zeros(len(part), np.int32)
-        time = part["timestamp"].to_numpy(writable=True)
-        yield Readings(list(assets), [tags], codes.astype(np.int32), zeros, time, values)
-    if progress:
-        progress(1.0)
+    """The file's readings in time order, in bounded memory. Labels are never among them."""
+    report = progress or (lambda share: None)
+    with _loaded(path, settings, lambda share: report(PARSING_SHARE * share)) as export:
+        if textual := [export.header.names[column] for column in _without_numbers(export)]:
+            log.info("left out columns that hold no number", file=str(path), columns=textual[:20])
+        samples, done = Samples(export), 0
+        for rows in export.spool.batches():
+            yield from samples.readings(rows)
+            done += len(rows)
+            report(PARSING_SHARE + (1 - PARSING_SHARE) * done / export.spool.rows)
 
 
 def read_labels(path: Path, settings: Settings) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Each asset's times and labels. Empty if the file has no label column."""
-    frame = _frame(path, settings)
-    if "label" not in frame.columns:
-        return {}
-    return {
-        str(asset): (part["timestamp"].to_numpy(), part["label"].cast(pl.Float64).to_numpy() > 0)
-        for (asset,), part in frame.group_by("asset", maintain_order=True)
-    }
+    """Each asset's labelled times, oldest first, and whether a fault is marked at each."""
+    parts = defaultdict(list)
+    with _loaded(path, settings) as export:
+        samples = Samples(export)
+        for rows in export.spool.batches():
+            for asset, time, fault in samples.labels(rows):
+                parts[asset].append((time, fault))
+    labels = {}
+    for asset, pairs in parts.items():
+        time, fault = (np.concatenate(column) for column in zip(*pairs, strict=True))
+        times, starts = np.unique(time, return_index=True)
+        labels[asset] = times, np.logical_or.reduceat(fault, starts)
+    return labels
+
+
+def describe_file(path: Path, settings: Settings) -> list[str]:
+    """How each column is read, a line for each role."""
+    with _loaded(path, settings) as export:
+        columns = export.columns
+        left_out = columns.left_out | dict.fromkeys(_without_numbers(export), "no numbers")
+        names = export.header.names
+        roles: dict[str, list[int | None]] = {
+            f"time (in {export.zone} unless it says otherwise)": [*columns.time],
+            "asset": [columns.asset],
+            "tag": [columns.tag],
+            "sensors" if columns.tag is None else "value": [
+                column for column in columns.values if column not in left_out
+            ],
+            "unit": [columns.unit],
+            "quality": [*columns.quality],
+            "label": [columns.label],
+        }
+        listed = {role: [names[c] for c in own if c is not None] for role, own in roles.items()}
+        listed["left out"] = [f"{names[column]} ({why})" for column, why in left_out.items()]
+        return [f"{role}: {', '.join(texts)}" for role, texts in listed.items() if texts]
+
+
+def _without_numbers(export: Export) -> list[int]:
+    return [export.columns.values[index] for index in np.flatnonzero(~export.has_number)]
+
+
+@contextmanager
+def _loaded(
+    path: Path, settings: Settings, progress: Callable[[float], None] = lambda share: None
+) -> Iterator[Export]:
+    try:
+        export = Export(path, settings)
+        with closing(export.spool):
+            export.load(progress)
+            yield export
+    except Refusal as refusal:
+        raise Refusal(f"cannot read {path}: {refusal}") from None
+    except OSError as error:
+        raise Refusal(f"cannot read {path}: {error.strerror or error}") from None

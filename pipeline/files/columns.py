@@ -1,0 +1,229 @@
+"""What each column is for."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from millwatch.pipeline.files import vocabulary as words
+from millwatch.pipeline.files.dates import has_clock, looks_like_clock, looks_like_date
+from millwatch.pipeline.files.header import Header
+from millwatch.pipeline.files.numbers import looks_like_number, unit_after
+from millwatch.pipeline.files.quality import looks_like_quality
+from millwatch.pipeline.files.times import micros_per_unit, zone_in
+from millwatch.pipeline.files.vocabulary import key
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.files import FileSettings
+from millwatch.schemas.times import DAY
+
+
+@dataclass
+class Columns:
+    time: tuple[int, ...]  # one column, or a date and a time of day
+    time_unit: float | None = None  # microseconds in one, if the times are numbers
+    asset: int | None = None
+    tag: int | None = None  # with one tag per line; `values` is then one column
+    unit: int | None = None
+    label: int | None = None
+    values: list[int] = field(default_factory=list)
+    quality: dict[int, list[int]] = field(default_factory=dict)  # the values that each vouches for
+    left_out: dict[int, str] = field(default_factory=dict)  # and why
+
+
+def assign_columns(header: Header, options: FileSettings) -> Columns:
+    return _Assigner(header, options).assign()
+
+
+class _Assigner:
+    """Each step takes its columns out of `free`. Those that remain are the sensors."""
+
+    def __init__(self, header: Header, options: FileSettings) -> None:
+        self.header, self.options = header, options
+        self.cells = [[text for text in column if text] for column in header.samples]
+        self.free = list(range(len(header.names)))
+
+    def assign(self) -> Columns:
+        options = self.options
+        asset = self._given(options.asset_column, "--asset-column")
+        tag = self._given(options.tag_column, "--tag-column")
+        value = self._given(options.value_column, "--value-column")
+        label = self._given(options.label_column, "--label-column")
+        time = self._given(options.time_column, "--time-column")
+        ignored = self._take_all([c for c in self.free if self._ignored(c)])
+        columns = self._time(time)
+        columns.left_out = dict.fromkeys(ignored, "--ignore-columns")
+        labels = self._take_all([c for c in self.free if self._is_label(c)])
+        labels.sort(key=lambda c: not re.match("label|(is)?anomaly", key(self.header.bare[c])))
+        columns.label = label if label is not None else next(iter(labels), None)
+        columns.left_out |= {c: "a label" for c in labels if c != columns.label}
+        columns.asset = asset if asset is not None else self._asset()
+        for column in list(self.free):
+            name = self.header.bare[column]
+            if words.names_time(name) or self._most(column, looks_like_date):
+                columns.left_out[self._take(column)] = "another time"
+            elif words.ROW_NUMBER.fullmatch(key(name)) and self._counts_rows(column):
+                columns.left_out[self._take(column)] = "a row number"
+        if not self._one_tag_per_line(columns, tag, value):
+            self._wide(columns)
+        if not columns.values:
+            raise Refusal(f"it has no column of sensor values, only {self._listing()}")
+        return columns
+
+    def _time(self, given: int | None) -> Columns:
+        header = self.header
+        named = [c for c in self.free if words.names_time(header.bare[c])]
+        dated = [c for c in self.free if self._most(c, looks_like_date)]
+        if given is None:
+            epochs = [c for c in named if micros_per_unit(self.cells[c])]
+            found = dated or epochs or named
+            if not found and micros_per_unit(self.cells[0]) not in (None, DAY):
+                found = [0]
+            if not found:
+                raise Refusal(f"no column holds times: give --time-column, of {self._listing()}")
+            given = self._take(self._best_time(found, named))
+        cells = self.cells[given]
+        if self.options.time_format is not None:
+            return Columns((given,))
+        if not self._most(given, looks_like_date):
+            unit = micros_per_unit(cells)
+            # Whole numbers near 45,000 are more likely seconds since a start than days.
+            if unit is None or (unit == DAY and all(text.isdigit() for text in cells)):
+                raise Refusal(
+                    f"the column {header.names[given]!r} holds {(cells or [''])[0]!r}, which is "
+                    "not a date and time: give --time-column, or --time-format (such as "
+                    "'%d %b %Y %H:%M', or %s for whole seconds from any start)"
+                )
+            return Columns((given,), unit)
+        if not any(map(has_clock, cells)):
+            clocks = [c for c in self.free if self._most(c, looks_like_clock)]
+            if clocks:
+                return Columns((given, self._take(min(clocks, key=lambda c: abs(c - given)))))
+        return Columns((given,))
+
+    def _best_time(self, found: list[int], named: list[int]) -> int:
+        def rank(column: int) -> tuple[bool, ...]:
+            cells = self.cells[column] or [""]
+            zoned = zone_in(self.header.written[column]) is not None or cells[0].endswith("Z")
+            return any(map(has_clock, cells)), column in named, zoned
+
+        best = [c for c in found if rank(c) == max(map(rank, found))]
+        if any(self.cells[c] != self.cells[best[0]] for c in best):
+            raise Refusal(
+                f"it has several columns of times ({self._listing(best)}): choose one with "
+                "--time-column or, if each tag has its own, export one tag per line"
+            )
+        return best[0]
+
+    def _asset(self) -> int | None:
+        for column in sorted(self.free, key=lambda c: "asset" not in key(self.header.bare[c])):
+            match = words.ASSET.fullmatch(key(self.header.bare[column]))
+            # A column "Pump" of numbers or on/off is that pump's state.
+            if match and (match[1] in ("asset", "machine", None) or match[2] or self._text(column)):
+                return self._take(column)
+        return None
+
+    def _one_tag_per_line(self, columns: Columns, tag: int | None, value: int | None) -> bool:
+        asked = tag is not None or value is not None
+        quality = self._named(words.VALIDITY) + self._named(words.QUALITY)
+        units = [c for c in self._named(words.UNITS) if self._text(c)]
+        rest = [c for c in self.free if c not in quality + units and self.cells[c]]
+        tags = self._named(words.TAG)
+        numbers = [c for c in rest if c not in tags and not self._text(c)]
+        if value is None:
+            values = self._named(words.VALUE) or (numbers if tags or asked else [])
+            value = values[0] if len(values) == 1 else None
+        if tag is None and value is not None:
+            # A name says more than an id, and a field more than its measurement.
+            tags.sort(key=lambda c: (not self._text(c), "measurement" in key(self.header.bare[c])))
+            texts = [
+                c for c in rest if c != value and self._text(c) and self._parts_rows(c, columns)
+            ]
+            tags = [c for c in tags if self._text(c) or self._parts_rows(c, columns)]
+            tag = next(iter(tags or texts), None)
+        if tag is None or value is None:
+            if asked:
+                raise Refusal(f"give both --tag-column and --value-column, of {self._listing()}")
+            return False
+        columns.tag, columns.values = tag, [value]
+        columns.unit = next(iter(units), None)
+        columns.quality = {c: [value] for c in quality if c not in (tag, value)}
+        used = {tag, value, columns.unit, *columns.quality}
+        columns.left_out |= {c: "not the tag or value" for c in self.free if c not in used}
+        return True
+
+    def _wide(self, columns: Columns) -> None:
+        bare = self.header.bare
+        owners: dict[int, int | None] = {}
+        by_key = {key(bare[c]): c for c in self.free}
+        for column in self.free:
+            suffix = re.fullmatch(r"(.*?)(quality|validity|status|q)(code)?", key(bare[column]))
+            if suffix and looks_like_quality(bare[column], self.cells[column]):
+                if not suffix[1] or words.QUALITY.fullmatch(suffix[0]):
+                    owners[column] = None
+                elif (owner := by_key.get(suffix[1], by_key.get(suffix[1] + "value"))) is not None:
+                    owners[column] = owner
+        self._take_all(list(owners))
+        if columns.asset is None:
+            parting = [c for c in self.free if self._text(c) and self._parts_rows(c, columns)]
+            columns.asset = self._take(parting[0]) if len(parting) == 1 else None
+        columns.values = self.free
+        whole_row = list(owners.values()) == [None]
+        for column, owner in owners.items():
+            own = [c for c in self.free if c == (column - 1 if owner is None else owner)]
+            columns.quality[column] = self.free if whole_row else own
+
+    def _parts_rows(self, column: int, columns: Columns) -> bool:
+        """Whether most times repeat, and this column tells their rows apart."""
+        known = [*columns.time, *([] if columns.asset is None else [columns.asset])]
+        times = list(zip(*(self.header.samples[c] for c in known), strict=True))
+        pairs = set(zip(times, self.header.samples[column], strict=True))
+        return len(set(times)) < 0.75 * len(times) and len(pairs) > 0.95 * len(times)
+
+    def _is_label(self, column: int) -> bool:
+        name = self.header.bare[column]
+        if words.names_label(name):
+            return True
+        codes = all(re.fullmatch(r"-?[12]?\d([.,]0*)?|[^\d]+", text) for text in self.cells[column])
+        return codes and words.MAYBE_LABEL.fullmatch(key(name)) is not None
+
+    def _counts_rows(self, column: int) -> bool:
+        cells = self.cells[column]
+        return all(text.isdigit() for text in cells) and len(set(cells)) == len(cells)
+
+    def _text(self, column: int) -> bool:
+        cells = self.cells[column]
+        return bool(cells) and not (any(map(looks_like_number, cells)) or unit_after(cells))
+
+    def _most(self, column: int, test: Callable[[str], bool]) -> bool:
+        cells = self.cells[column][:20]
+        return 2 * sum(map(test, cells)) > len(cells)
+
+    def _named(self, pattern: re.Pattern[str]) -> list[int]:
+        return [c for c in self.free if pattern.fullmatch(key(self.header.bare[c]))]
+
+    def _ignored(self, column: int) -> bool:
+        names = self.header.names[column], self.header.written[column]
+        globs = self.options.ignore_columns
+        return any(name == glob or fnmatchcase(name, glob) for name in names for glob in globs)
+
+    def _given(self, name: str | None, flag: str) -> int | None:
+        if name is None:
+            return None
+        for names in (self.header.names, self.header.written):
+            for column in self.free:
+                if names[column].casefold() == name.strip().casefold():
+                    return self._take(column)
+        if flag == "--label-column":  # a history has no labels, and shares the flags
+            return None
+        raise Refusal(f"{flag} {name!r} is none of its columns: {self._listing()}")
+
+    def _take(self, column: int) -> int:
+        self.free.remove(column)
+        return column
+
+    def _take_all(self, columns: list[int]) -> list[int]:
+        return [self._take(column) for column in columns]
+
+    def _listing(self, columns: list[int] | None = None) -> str:
+        names = [repr(self.header.names[c]) for c in columns or range(len(self.header.names))]
+        return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

@@ -1,0 +1,47 @@
+"""Opens a file by what it holds, whatever its name says."""
+
+from pathlib import Path
+
+from millwatch.pipeline.files.columns import assign_columns
+from millwatch.pipeline.files.delimited import Delimited
+from millwatch.pipeline.files.header import Header, find_header
+from millwatch.pipeline.files.parquet import Parquet
+from millwatch.pipeline.files.table import Table
+from millwatch.pipeline.files.workbook import open_sheets
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.files import FileSettings
+
+GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def open_table(path: Path, options: FileSettings) -> tuple[Table, Header]:
+    if path.exists() and not path.is_file():
+        raise Refusal("it is a folder or a pipe: name a file")
+    with path.open("rb") as stream:
+        magic = stream.read(4)
+    if not magic:
+        raise Refusal("it is empty")
+    if magic in WORKBOOKS:
+        return _only_sheet(path, options)
+    table = (
+        Parquet(path) if magic == PARQUET else Delimited(path, magic[:2] == GZIP, options.encoding)
+    )
+    return table, find_header(table.head, options.time_column)
+
+
+def _only_sheet(path: Path, options: FileSettings) -> tuple[Table, Header]:
+    """Sheets of notes are passed over. Two of data are the user's choice."""
+    found, causes = [], []
+    for sheet in open_sheets(path, options.sheet):
+        try:
+            header = find_header(sheet.head, options.time_column)
+            assign_columns(header, options)
+            found.append((sheet, header))
+        except Refusal as refusal:
+            causes.append(f"in the sheet {sheet.name!r}, {refusal}")
+    if not found:
+        raise Refusal("; ".join(causes[:5]))
+    if len(found) > 1:
+        names = ", ".join(repr(sheet.name) for sheet, _ in found)
+        raise Refusal(f"several sheets hold readings ({names}): choose one with --sheet")
+    return found[0]

@@ -1,0 +1,158 @@
+"""Text with separators, plain or gzipped."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import polars as pl
+from charset_normalizer import from_bytes
+
+from millwatch.pipeline.files.dates import looks_like_date
+from millwatch.pipeline.files.table import HEAD_ROWS, cell
+from millwatch.schemas.errors import Refusal
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+CHUNK_CHARACTERS = 4 << 20
+MAX_LINE = 1 << 20  # characters: 20,000 columns of 50
+ENCODING_SAMPLE = 1 << 20
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]  # others cannot be told from cp1252
+SEPARATORS = "\t;|,"  # the comma last: it is also found inside the others' numbers and names
+
+
+class Delimited:
+    def __init__(self, path: Path, gzipped: bool, encoding: str | None) -> None:
+        self._path, self._gzipped = path, gzipped
+        self._encoding = encoding or self._guess_encoding()
+        with self._text() as (text, _):
+            lines = list(islice(io.StringIO(_read_lines(text)), HEAD_ROWS))
+        if lines:
+            lines[0] = lines[0].removeprefix("\ufeff")
+        self.separator = max(SEPARATORS, key=lambda mark: _fit(lines, mark))
+        self.head: list[list[str]] = []
+        self._starts = [0]  # each row's line: a quoted name can hold a line break
+        reader = _reader(lines, self.separator)
+        with suppress(csv.Error):  # `chunks` reports it, with its line
+            for row in reader:
+                self.head.append([text.strip() for text in row])
+                self._starts.append(reader.line_num)
+
+    def chunks(
+        self, first: int, width: int, numeric: Collection[int] = ()
+    ) -> Iterator[tuple[pl.DataFrame, float]]:
+        size, line = self._path.stat().st_size, self._starts[first]
+        with self._text() as (text, raw):
+            for _ in range(line):
+                text.readline()
+            while block := _read_lines(text):
+                cut_short = not block.endswith("\n")
+                data = (block + "\n" if cut_short else block).encode()
+                lines = data.count(b"\n")
+                frame = self._parse(data, line, lines, width, numeric)
+                if cut_short and self._lacks_cells(block, first):
+                    last = pl.col("line") == frame["line"][-1]
+                    mark = pl.when(last).then(pl.lit("cut short")).otherwise(cell(width))
+                    frame = frame.with_columns(mark.alias(cell(width)))
+                yield frame, raw.tell() / size
+                line += lines
+
+    def _parse(
+        self, data: bytes, line: int, lines: int, width: int, numeric: Collection[int]
+    ) -> pl.DataFrame:
+        texts = {cell(column): pl.String() for column in range(width + 1)}
+        typed = {**texts, **{cell(column): pl.Float64() for column in numeric}}
+        source = self.separator.join(texts).encode() + b"\n" + data
+        # Polars is a hundred times as quick, but takes only strict quoting and one line a row.
+        if f'{self.separator} "'.encode() not in data:
+            for schema in (typed, texts):
+                with suppress(pl.exceptions.ComputeError):
+                    frame = pl.read_csv(
+                        source, separator=self.separator, schema=schema, truncate_ragged_lines=True
+                    )
+                    if len(frame) == lines:
+                        return frame.with_row_index("line", line + 1)
+        reader = _reader(io.StringIO(data.decode()), self.separator, strict=True)
+        rows, start = [], line + 1
+        try:
+            for row in reader:
+                row += [""] * (width - len(row))
+                rows.append([start, *row[:width], "".join(row[width:])])
+                start = line + reader.line_num + 1
+        except csv.Error as error:
+            raise Refusal(f"line {start} has a misplaced quotation mark ({error})") from None
+        return pl.DataFrame(rows, {"line": pl.UInt32(), **texts}, orient="row")
+
+    def _lacks_cells(self, block: str, first: int) -> bool:
+        """A copy that stops in mid-line ends in part of a number."""
+        last = next(_reader([block.rpartition("\n")[2]], self.separator))
+        usual = [len(row) for row in self.head[first:-1] if any(row)]
+        return len(last) < min(usual, default=0) and any(last)
+
+    def _guess_encoding(self) -> str:
+        with self._bytes() as (stream, _):
+            sample = stream.read(ENCODING_SAMPLE)
+        while len(sample) > ENCODING_SAMPLE - 1024 and sample[-1] >= 0x80:
+            sample = sample[:-2]  # never end inside a character
+        guess = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0).best()
+        if guess is None:
+            raise Refusal(
+                "it is not CSV, Parquet or a workbook, or its text is not UTF-8, UTF-16 or "
+                "Windows-1252: if it is text, give --encoding, such as shift_jis"
+            )
+        return "utf_8" if guess.encoding == "ascii" else guess.encoding
+
+    @contextmanager
+    def _bytes(self) -> Iterator[tuple[IO[bytes] | gzip.GzipFile, IO[bytes]]]:
+        try:
+            with self._path.open("rb") as raw:
+                yield (gzip.GzipFile(fileobj=raw) if self._gzipped else raw), raw
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise Refusal(f"the gzip file is damaged or cut short: {error}") from None
+
+    @contextmanager
+    def _text(self) -> Iterator[tuple[IO[str], IO[bytes]]]:
+        with self._bytes() as (stream, raw):
+            try:
+                with io.TextIOWrapper(stream, self._encoding) as text:
+                    yield text, raw
+            except UnicodeError:
+                raise Refusal(
+                    f"not all of its text is {self._encoding}: give --encoding, such as cp1252"
+                ) from None
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _read_lines(text: IO[str]) -> str:
+    """A block of whole lines that does not end inside quotes."""
+    block = text.read(CHUNK_CHARACTERS)
+    rest = text.readline(MAX_LINE)
+    if len(rest) == MAX_LINE:
+        raise Refusal(f"it has a line of over {MAX_LINE:,} characters, so it is not a table")
+    quotes = block.count('"') + rest.count('"') if '"' in block or '"' in rest else 0
+    while quotes % 2 and len(rest) < MAX_LINE and (line := text.readline(MAX_LINE)):
+        rest += line
+        quotes += line.count('"')
+    return block + rest
+
+
+def _fit(lines: list[str], separator: str) -> tuple[int, bool]:
+    """How well a separator splits the last lines: at all, around a date, and in the header too."""
+    sample = [line for line in lines if any(map(str.isdigit, line))][-20:] or lines[:1]
+    try:
+        rows = [row for line in sample for row in _reader([line], separator) if len(row) > 1]
+    except csv.Error:
+        return 0, False
+    if 2 * len(rows) < len(sample):
+        return 0, False
+    dated = any(looks_like_date(text.strip()) for row in rows for text in row)
+    return 1 + dated, any(separator in line and not line[:1].isdigit() for line in lines)

@@ -1,0 +1,134 @@
+"""One pass over a file: every row is parsed and checked before the first is used."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import structlog
+
+from millwatch.pipeline.files.columns import assign_columns
+from millwatch.pipeline.files.containers import open_table
+from millwatch.pipeline.files.labels import read_label_cells
+from millwatch.pipeline.files.numbers import EMPTY, NumberReader, unit_after
+from millwatch.pipeline.files.quality import Quality
+from millwatch.pipeline.files.rejects import Rejects
+from millwatch.pipeline.files.series import SeriesNames
+from millwatch.pipeline.files.spool import CELLS, LINE, SERIES, TIME, Spool
+from millwatch.pipeline.files.table import cell
+from millwatch.pipeline.files.times import TimeReader, zone_in
+from millwatch.pipeline.files.zones import HOUR, second_pass, to_utc
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.settings import Settings
+
+log = structlog.get_logger(__name__)
+
+
+class Export:
+    """A spooled row's cells are the values, then the quality codes, then the label."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.path, self.options = path, settings.files
+        self._table, self.header = open_table(path, self.options)
+        self.columns = columns = assign_columns(self.header, self.options)
+        names, samples = self.header.names, self.header.samples
+        self.zone = zone_in(self.header.written[columns.time[0]]) or settings.timezone
+        chunks = (chunk for chunk, _ in self._table.chunks(self.header.first, len(names)))
+        self._times = TimeReader(columns.time, columns.time_unit, self.options, chunks)
+        self._numbers = NumberReader(self.options.decimal, self._table.separator)
+        self.suffixes = {c: unit_after(list(filter(None, samples[c]))) for c in columns.values}
+        for column in columns.values:
+            self._numbers.note(names[column], pl.Series(samples[column], dtype=pl.String))
+        self.qualities = {column: Quality(self.header.bare[column]) for column in columns.quality}
+        self.series = SeriesNames(columns, self.options.asset)
+        self._cells = len(columns.values) + len(self.qualities) + (columns.label is not None)
+        self.spool = Spool(self._cells)
+        self.has_number = np.zeros(len(columns.values), bool)
+        self.has_empty = False
+        self._rejects = Rejects(self.header)
+        self._repeated_hour: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._direction = 0  # above zero if the file runs from old to new
+        self._stepped_back: int | None = None
+
+    def load(self, progress: Callable[[float], None]) -> None:
+        dots = self._numbers.marks() == {"."} or (
+            self._table.separator == "," and "," not in self._numbers.marks()
+        )
+        numeric = self.columns.values if dots else []
+        for chunk, share in self._table.chunks(self.header.first, len(self.header.names), numeric):
+            self._add(chunk)
+            progress(share)
+        if self._repeated_hour:
+            self._add_repeated_hours()
+        self._rejects.report(self.path, self.spool.rows)
+        if not self.has_number.any():
+            raise Refusal("none of its columns holds numbers")
+        if self._stepped_back is not None and self._direction > 0:
+            log.warning(
+                "the clock steps back an hour: if daylight saving ends there, give --timezone",
+                file=str(self.path),
+                line=self._stepped_back,
+            )
+
+    def _add(self, chunk: pl.DataFrame) -> None:
+        times = self._times.read(chunk)
+        overlong = chunk[cell(len(self.header.names))].fill_null("").str.strip_chars() != ""
+        unreadable, nameless = times["clock"].is_null(), self.series.nameless(chunk)
+        usable = ~(overlong | unreadable | nameless)
+        if not usable.all():
+            rest = chunk.with_columns(
+                time=self._times.text(chunk), overlong=overlong, unreadable=unreadable
+            )
+            self._rejects.add(rest.filter(~usable))
+            chunk, times = chunk.filter(usable), times.filter(usable)
+        if chunk.is_empty():
+            return
+        rows = np.empty((len(chunk), CELLS + self._cells), np.int64)
+        rows[:, LINE], rows[:, SERIES] = chunk["line"].to_numpy(), self.series.codes(chunk)
+        rows[:, CELLS:] = self._read_cells(chunk).view(np.int64).T
+        clock = times["clock"].to_numpy()
+        rows[:, TIME] = clock - times["offset"].fill_null(0).to_numpy()
+        if times["offset"].has_nulls():
+            rows = self._localise(rows, clock, times["offset"].is_null().to_numpy())
+        if len(rows):
+            self.spool.add(rows)
+
+    def _read_cells(self, chunk: pl.DataFrame) -> np.ndarray:
+        """(cells, rows)."""
+        cells = np.empty((self._cells, len(chunk)))
+        for index, column in enumerate(self.columns.values):
+            name = self.header.names[column]
+            cells[index] = self._numbers.read(name, chunk[cell(column)], self.suffixes[column])
+        values = cells[: len(self.columns.values)]
+        self.has_number |= np.isfinite(values).any(axis=1)
+        self.has_empty |= bool((values == EMPTY).any())
+        for index, (column, quality) in enumerate(self.qualities.items(), len(values)):
+            cells[index] = quality.read(chunk[cell(column)])
+        if self.columns.label is not None:
+            cells[-1] = read_label_cells(chunk[cell(self.columns.label)])
+        return cells
+
+    def _localise(self, rows: np.ndarray, clock: np.ndarray, local: np.ndarray) -> np.ndarray:
+        """Rows of a repeated hour are held back until the whole file has shown their order."""
+        early, late = rows[:, TIME].copy(), rows[:, TIME].copy()
+        early[local], late[local] = to_utc(clock[local], self.zone)
+        rows[:, TIME] = early
+        steps = np.diff(clock)
+        self._direction += int(np.sign(steps).sum())
+        twice = early != late
+        if twice.any():
+            self._repeated_hour.append((rows[twice], clock[twice], late[twice]))
+            return rows[~twice]
+        hour = clock[1:] // HOUR % 24
+        back = np.flatnonzero((steps >= -HOUR) & (steps <= -HOUR // 2) & (hour <= 3))
+        if len(back) == 1 and rows[back[0] + 1, SERIES] in rows[: back[0] + 1, SERIES]:
+            self._stepped_back = int(rows[back[0] + 1, LINE])
+        return rows
+
+    def _add_repeated_hours(self) -> None:
+        order = slice(None, None, -1 if self._direction < 0 else 1)
+        parts = zip(*self._repeated_hour, strict=True)
+        rows, clock, late = (np.concatenate(part)[order] for part in parts)
+        rows[:, TIME] = np.where(second_pass(clock, rows[:, SERIES]), late, rows[:, TIME])
+        self.spool.add(rows)
+        self._repeated_hour.clear()

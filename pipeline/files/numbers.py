@@ -1,0 +1,126 @@
+"""Cells as numbers: decimal commas, thousands marks, on/off words and the historian's errors."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from millwatch.schemas.errors import Refusal
+
+EMPTY = np.inf  # a cell with nothing in it, as against NaN for a bad one
+
+SWITCH_WORDS = {
+    **dict.fromkeys(["true", "on", "yes", "run", "running", "open", "active", "wahr", "ein"], 1.0),
+    **dict.fromkeys(
+        ["false", "off", "no", "stop", "stopped", "closed", "inactive", "falsch", "aus"], 0.0
+    ),
+}
+_EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1,234: a thousand and more, or one and a bit
+_GROUPED = {
+    ",": r"^[+-]?[0-9]{1,3}(,[0-9]{2,3})*,[0-9]{3}(\.[0-9]*)?$",  # 12,34,567 is India's
+    ".": r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$",
+}
+_DECIMAL = {
+    ".": r"^[+-]?[0-9,]*\.[0-9]+$",
+    ",": r"^[+-]?[0-9.]*,[0-9]+([eE][+-]?[0-9]+)?$",
+}
+_number = re.compile(r"[(+\-\u2212]?[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?[)-]?")
+
+
+def looks_like_number(text: str) -> bool:
+    return _number.fullmatch(text) is not None or text.lower() in SWITCH_WORDS
+
+
+def unit_after(texts: list[str]) -> str:
+    """The unit that follows nearly every number of a column, as in "4.2 bar"."""
+    tails = [text[m.end() :] for text in texts if (m := _number.match(text))]
+    tail = max(set(tails), key=tails.count, default="")
+    fits = re.fullmatch(r"[%°]|°?[^\W\d_][^\s]{0,7}", tail) and tails.count(tail) > 0.9 * len(texts)
+    return tail if fits else ""
+
+
+class NumberReader:
+    """Remembers which decimal mark the file and each column have shown."""
+
+    def __init__(self, decimal: str | None, separator: str) -> None:
+        self._given, self._separator = decimal, separator
+        self._shown: dict[str, set[str]] = {}
+
+    def note(self, name: str, texts: pl.Series) -> None:
+        """Learn from the cells that can be read only one way."""
+        shown = self._shown.setdefault(name, set())
+        clear = texts.filter(~texts.str.contains(_EITHER))
+        shown.update(mark for mark, form in _DECIMAL.items() if clear.str.contains(form).any())
+
+    def marks(self) -> set[str]:
+        return {self._given} if self._given else set().union(*self._shown.values())
+
+    def read(self, name: str, cells: pl.Series, unit: str = "") -> np.ndarray:
+        """Float64, with NaN for a bad cell and EMPTY for an empty one."""
+        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            numbers, empty = cells.cast(pl.Float64), cells.is_null()
+        else:
+            texts = cells.cast(pl.String).str.strip_chars()
+            numbers, empty = self._parse(name, texts, unit), texts.fill_null("") == ""
+        values = numbers.to_numpy(writable=True)
+        values[np.isinf(values)] = np.nan
+        if empty.any():
+            values[empty.to_numpy()] = EMPTY
+        return values
+
+    def _parse(self, name: str, texts: pl.Series, unit: str) -> pl.Series:
+        marks = self._shown.get(name) if self._given is None else {self._given}
+        if marks == {"."}:
+            numbers = texts.cast(pl.Float64, strict=False)
+        elif marks == {","}:
+            swapped = texts.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
+            numbers = swapped.cast(pl.Float64, strict=False)
+        else:
+            numbers = texts.cast(pl.Int64, strict=False).cast(pl.Float64)
+        rest = (numbers.is_null() & (texts != "")).arg_true()
+        if len(rest):
+            numbers = numbers.scatter(rest, self._unusual(name, texts[rest], unit, numbers))
+        return numbers
+
+    def _unusual(self, name: str, texts: pl.Series, unit: str, usual: pl.Series) -> pl.Series:
+        texts = (
+            texts.str.strip_suffix(unit)
+            .str.normalize("NFKC")
+            .str.strip_chars()
+            .str.replace("[\u2212\u2013]", "-")
+            .str.replace(r"^\((.*)\)$|^([0-9].*)-$", "-${1}${2}")
+            .str.replace_all("([0-9])[ '\u2019]([0-9]{3})", "${1}${2}")
+            .str.replace_all("([0-9])[ '\u2019]([0-9]{3})", "${1}${2}")
+        )
+        self.note(name, texts)
+        text, either = pl.col("text"), texts.str.contains(_EITHER)
+        number = text.str.replace(",", ".", literal=True)
+        for mark, form in _GROUPED.items():
+            doubtful = texts.filter(either & texts.str.contains(mark, literal=True))
+            grouping = len(doubtful) > 0 and self._groups(name, mark, doubtful[0], usual)
+            grouped = text.str.contains(form) & (~text.str.contains(_EITHER) | grouping)
+            plain = text.str.replace_all(mark, "", literal=True).str.replace(",", ".", literal=True)
+            # 0,123 fits the pattern of thousands too.
+            number = pl.when(grouped & ~text.str.contains("^[+-]?0")).then(plain).otherwise(number)
+        word = text.str.to_lowercase().replace_strict(SWITCH_WORDS, default=None)
+        read = pl.coalesce(number.cast(pl.Float64, strict=False), word)
+        return texts.to_frame("text").select(read).to_series()
+
+    def _groups(self, name: str, mark: str, example: str, usual: pl.Series) -> bool:
+        """Whether the mark in a number such as 1,234 parts the thousands."""
+        shown = {self._given} if self._given else self._shown[name] or self.marks()
+        if mark in shown and (len(shown) == 1 or self._shown[name]):
+            return False
+        if len(shown) == 1:
+            return True
+        if not shown:
+            # 987 beside 1.234 hints at thousands, except where the comma is taken.
+            hundreds = usual.abs().is_between(100, 999).any()
+            if mark == "." and (self._separator == "," or not hundreds):
+                return False
+            if mark == "," and self._separator == ";" and not hundreds:
+                return False
+        raise Refusal(
+            f"{example} in the column {name!r} could have a decimal mark or a thousands mark: "
+            "give --decimal . or --decimal ,"
+        )

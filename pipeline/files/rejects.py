@@ -1,0 +1,62 @@
+"""Rows that cannot be used. A few are skipped with a warning; many mean a misread file."""
+
+from pathlib import Path
+
+import polars as pl
+import structlog
+
+from millwatch.pipeline.files.header import Header
+from millwatch.pipeline.files.table import cell
+from millwatch.schemas.errors import Refusal
+
+TOLERATED_SHARE, TOLERATED_ROWS = 0.01, 5  # whichever is more; five covers a footer of totals
+
+log = structlog.get_logger(__name__)
+
+
+class Rejects:
+    def __init__(self, header: Header) -> None:
+        self._written = header.written
+        self._count = 0
+        self._first = ""
+
+    def add(self, rows: pl.DataFrame) -> None:
+        """`rows` has the cells, `line`, the text of its `time`, `overlong` and `unreadable`."""
+        texts = [
+            pl.col(cell(column)).cast(pl.String).str.strip_chars().fill_null("")
+            for column in range(len(self._written))
+        ]
+        named = [text.is_in([name for name in self._written if name]) for text in texts]
+        in_place = [text == name for text, name in zip(texts, self._written, strict=True)]
+        rows = rows.with_columns(header=pl.sum_horizontal(named) > 1)
+        changed = rows.filter("header", ~pl.all_horizontal(in_place))
+        if len(changed):
+            raise Refusal(
+                f"line {changed['line'][0]} is a new header with other columns: split the file there"
+            )
+        rows = rows.filter(~pl.col("header"), pl.any_horizontal(text != "" for text in texts))
+        self._count += len(rows)
+        if len(rows) and not self._first:
+            row = rows.row(0, named=True)
+            if row["overlong"]:
+                cause = "has more or fewer cells than the header"
+            elif row["unreadable"]:
+                cause = (
+                    f"has {(row['time'] or '')[:60]!r} for its time "
+                    "(see --date-order and --time-format)"
+                )
+            else:
+                cause = "names no asset or tag"
+            self._first = f"line {row['line']} {cause}"
+
+    def report(self, path: Path, used: int) -> None:
+        if self._count > max(TOLERATED_SHARE * used, min(TOLERATED_ROWS, used)):
+            raise Refusal(
+                f"{self._count:,} of {self._count + used:,} rows are unusable: {self._first}"
+            )
+        if not used:
+            raise Refusal("it has no rows of data")
+        if self._count:
+            log.warning(
+                "skipped unusable rows", file=str(path), rows=self._count, first=self._first
+            )

@@ -1,0 +1,29 @@
+"""A file as a grid of cells, whatever its container."""
+
+from collections.abc import Collection, Iterator
+from typing import Protocol
+
+import polars as pl
+
+HEAD_ROWS = 2000  # searched for the header: some exports first describe each tag on a line
+MAX_COLUMNS = 20_000  # a workbook ends at 16,384
+CHUNK_CELLS = 500_000  # a few MB at a time, however wide the file
+
+
+def cell(column: int) -> str:
+    """The name of a column in a chunk."""
+    return f"c{column}"
+
+
+class Table(Protocol):
+    head: list[list[str]]  # the first rows as stripped text, blank ones included
+    separator: str  # empty in a file that has none
+
+    def chunks(
+        self, first: int, width: int, numeric: Collection[int] = ()
+    ) -> Iterator[tuple[pl.DataFrame, float]]:
+        """The rows from index `first` on, each chunk with the share of the file read so far.
+
+        A chunk has `line` (from 1), the cells of `width` columns, and one more cell that is
+        empty unless the row is too long. Columns in `numeric` may come as numbers already.
+        """

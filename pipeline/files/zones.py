@@ -1,0 +1,64 @@
+"""From the plant's wall clock to UTC, through both daylight-saving changes."""
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.times import DAY, SECOND, from_micros
+
+HOUR = 3600 * SECOND
+
+
+def to_utc(clock: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each time's earlier and later meaning. They differ only in autumn's repeated hour."""
+    if zone == "UTC":
+        return clock, clock
+    early, late = _localise(clock, zone, "earliest"), _localise(clock, zone, "latest")
+    if early.has_nulls():
+        # One such stamp is the end of winter's last interval. More mean another clock.
+        skipped = np.unique(clock[early.is_null().to_numpy()])
+        if len(skipped) > 1 or skipped[0] % HOUR:
+            raise Refusal(
+                f"{from_micros(skipped[-1]):%Y-%m-%d %H:%M:%S} does not exist in {zone}, so this "
+                "clock keeps no daylight saving: give a fixed --timezone, such as UTC, or "
+                "Etc/GMT-1 for one hour ahead of it"
+            )
+        before = _localise(clock - HOUR, zone, "earliest") + HOUR
+        early, late = early.fill_null(before), late.fill_null(before)
+    return early.to_numpy(), late.to_numpy()
+
+
+def second_pass(clock: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Which rows of repeated hours came after the clock went back. Rows are in order of writing."""
+    late = np.zeros(len(clock), bool)
+    for day in np.unique(clock // DAY):
+        rows = np.flatnonzero(clock // DAY == day)
+        if (turn := _turn(clock[rows])) is not None and _shared(series[rows], turn):
+            late[rows[turn:]] = True
+            continue
+        # The file goes series by series, or is sorted by its wall clock.
+        rows = rows[np.argsort(series[rows], kind="stable")]
+        for own in np.split(rows, np.flatnonzero(np.diff(series[rows])) + 1):
+            if (turn := _turn(clock[own])) is not None:
+                late[own[turn:]] = True
+            else:
+                late[own] = ~pl.Series(clock[own]).is_first_distinct().to_numpy()
+    return late
+
+
+def _turn(clock: np.ndarray) -> int | None:
+    """The row at which the clock steps back, if it does so once."""
+    steps = np.diff(clock)
+    back = np.flatnonzero(steps < min(0, steps.min(initial=0) // 2))
+    return int(back[0]) + 1 if len(back) == 1 else None
+
+
+def _shared(series: np.ndarray, turn: int) -> bool:
+    return bool(np.isin(series[turn:], series[:turn]).any())
+
+
+def _localise(clock: np.ndarray, zone: str, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
+    times = pl.Series(clock).cast(pl.Datetime("us"))
+    return times.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null").dt.epoch("us")
