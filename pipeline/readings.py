@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 from msgspec import Struct
@@ -66,6 +66,23 @@ class Readings:
         flat = np.asarray(values, np.float64).ravel()
         return cls([asset], [tuple(tags)], zeros, zeros, np.asarray(time, np.int64), flat)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Readings"]) -> "Readings":
+        """End to end. An asset's name may then stand in `assets` more than once."""
+        firsts = accumulate((len(part.assets) for part in parts), initial=0)
+        layouts, layout = merged([(part.layouts, part.layout) for part in parts])
+        return cls(
+            list(chain.from_iterable(part.assets for part in parts)),
+            layouts,
+            np.concatenate(
+                [part.asset + first for part, first in zip(parts, firsts, strict=False)]
+            ),
+            layout,
+            np.concatenate([part.time for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            {tag: unit for part in parts for tag, unit in part.units.items()},
+        )
+
     def take(self, index: np.ndarray) -> "Readings":
         """The samples at `index` (integers), in that order. The name lists are shared."""
         first = self.starts[index]
@@ -88,3 +105,15 @@ class Readings:
             Sample(self.assets[a], time, self.layouts[tags], values[starts[i] : starts[i + 1]])
             for i, (a, tags, time) in enumerate(columns)
         ]
+
+
+def merged(columns: list[tuple[Sequence, np.ndarray]]) -> tuple[list, np.ndarray]:
+    """Join columns that each index their own list of names."""
+    if all(names == columns[0][0] for names, _ in columns):
+        return list(columns[0][0]), np.concatenate([index for _, index in columns])
+    numbers: dict = {}
+    parts = [
+        np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)[index]
+        for names, index in columns
+    ]
+    return list(numbers), np.concatenate(parts)

@@ -79,6 +79,12 @@ class Tune(BaseCommand, tag="tune", kw_only=True):
     min_change: Annotated[float, Meta(ge=0)] | None = None
 
 
+class Retire(BaseCommand, tag="retire", kw_only=True):
+    """Forget an asset that is gone for good, and resolve its alerts."""
+
+    asset: Name
+
+
 class Deploy(BaseCommand, tag="deploy", kw_only=True):
     """Serve a published model on one asset or, with none named, on all that it was fitted for."""
 
@@ -109,6 +115,7 @@ Command = (
     | Rebaseline
     | UndoRebaseline
     | Tune
+    | Retire
     | ModelCommand
 )
 

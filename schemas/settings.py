@@ -50,7 +50,7 @@ class AssetSettings(Section):
     match: str = "*"
     running: str | None = None  # a condition on tags, such as "Run" or "speed > 100"
     settle_seconds: Annotated[float, Meta(ge=0)] | None = None  # default: ten rows
-    silence_seconds: Positive | None = None  # default: ten rows, and at least five minutes
+    silence_seconds: Positive | None = None  # default: ten rows, and at least a minute
     ignore: list[str] = []  # globs of tags that are not sensors
     units: dict[str, str] = {}
     ranges: dict[str, tuple[float, float]] = {}  # what each instrument can report
@@ -66,6 +66,7 @@ class WorkerSettings(Section):
     session_timeout_seconds: Positive = 15.0
     lateness_seconds: Annotated[float, Meta(ge=0)] = 5.0  # how long a row waits for a reading
     max_assets: Annotated[int, Meta(ge=1)] = 20_000
+    skip_lost_input: bool = False  # go on although input has aged out of Kafka unread
     score_every: Annotated[int, Meta(ge=0)] = 1  # thin the scores topic; 0 sends none
 
 

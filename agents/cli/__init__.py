@@ -4,11 +4,15 @@ import sys
 
 import typer
 
+from millwatch.agents.cli.backtest import backtest
 from millwatch.agents.cli.deploy import deploy
 from millwatch.agents.cli.doctor import doctor
+from millwatch.agents.cli.fit import fit
 from millwatch.agents.cli.forward import forward
 from millwatch.agents.cli.inspect import inspect
 from millwatch.agents.cli.publish import publish
+from millwatch.agents.cli.selftest import selftest
+from millwatch.agents.cli.worker import worker
 from millwatch.schemas.errors import Refusal
 
 app = typer.Typer(
@@ -17,8 +21,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, which can hold passwords
 )
+app.command()(fit)
+app.command()(backtest)
+app.command()(worker)
 app.command()(deploy)
 app.command()(doctor)
+app.command()(selftest)
 app.command()(forward)
 app.command()(inspect)
 app.command()(publish)

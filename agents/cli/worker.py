@@ -1,0 +1,40 @@
+"""`millwatch worker`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from millwatch.agents.cli.options import Broker, Config, start
+
+
+def worker(
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(
+            help="Where RocksDB keeps its copy of the state. One for each worker.",
+            show_default="millwatch-data",
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(help="HTTP port for /livez, /readyz and /metrics.", show_default="a free one"),
+    ] = None,
+    skip_lost_input: Annotated[
+        bool,
+        typer.Option("--skip-lost-input", help="Go on although input aged out of Kafka unread."),
+    ] = False,
+    broker: Broker = None,
+    config: Config = None,
+) -> None:
+    """Score the plant's topics and send alerts. Start more workers to share the load."""
+    settings = start(
+        config,
+        broker=broker,
+        worker__data_dir=data_dir and str(data_dir),
+        worker__port=port,
+        worker__skip_lost_input=skip_lost_input or None,
+    )
+    from millwatch.agents.worker.app import run
+
+    run(settings)

@@ -1,0 +1,1 @@
+"""The worker: Faust's two agents, the order between them, and the checkpoints."""

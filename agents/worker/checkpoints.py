@@ -1,0 +1,141 @@
+"""The one owner of the commit order, and of recovery.
+
+An asset's whole state is one value, and is what the readings topic gives up to some offset. So
+any value is sound, whoever wrote it and when: the manifest only has to say how far to replay.
+"""
+
+import time
+from typing import Protocol
+
+import structlog
+from confluent_kafka import KafkaError, Message
+from msgspec import Struct
+
+from millwatch.agents import metrics
+from millwatch.agents.http import Probes
+from millwatch.agents.worker.outbox import Outbox, Sender
+from millwatch.agents.worker.scoring import Scoring
+from millwatch.pipeline.engine.fleet import SavedAsset, Shard
+from millwatch.pipeline.packing import Format
+
+log = structlog.get_logger(__name__)
+
+MANIFEST_KEY = b"manifest"
+ASSET_PREFIX = b"asset/"
+
+Changes = dict[bytes, bytes | None]  # None deletes the key
+
+
+class Table(Protocol):
+    """The local copy of the changelog."""
+
+    def read(self, partition: int) -> dict[bytes, bytes]: ...
+    def write(self, partition: int, changes: Changes, offsets: list[int]) -> None: ...
+
+
+class Stored(Struct, array_like=True):
+    applied: int  # the next offset of the readings topic that the asset has not had
+    resume: int  # where a replay for it must start: readings before `applied` may have been held
+    asset: SavedAsset
+
+
+class Manifest(Struct):
+    readings_id: str  # the offsets are those of this readings topic
+    resume: int
+    applied: dict[str, int]  # what each asset's value should say
+    shard: Shard
+
+
+STORED = Format("an asset's state", Stored, version=1)
+MANIFEST = Format("a partition's manifest", Manifest, version=1)
+
+
+class Checkpoints:
+    def __init__(
+        self, scoring: Scoring, outbox: Outbox, changelog: Sender, table: Table, readings_id: str
+    ) -> None:
+        self._scoring, self._outbox, self._changelog = scoring, outbox, changelog
+        self._table, self._readings_id = table, readings_id
+        self._applied: dict[int, dict[str, int]] = {}  # by partition, as in its last manifest
+
+    def recover(self, partition: int, probes: Probes) -> int:
+        """Load the partition into the engine, and return the offset to go on from."""
+        fleet, values = self._scoring.engine.fleet, self._table.read(partition)
+        manifest = Manifest(self._readings_id, 0, {}, Shard())
+        if MANIFEST_KEY in values:
+            manifest = MANIFEST.unpack(values.pop(MANIFEST_KEY))
+        fleet.shards[partition], resume, applied = manifest.shard, manifest.resume, {}
+        while values:
+            stored = STORED.unpack(values.popitem()[1])
+            name = stored.asset.asset.name
+            fleet.add(name, stored.asset)
+            applied[name] = stored.applied
+            # A torn checkpoint leaves a newer value. A frozen worker that woke leaves an older one.
+            if stored.applied != manifest.applied.get(name):
+                resume = min(resume, stored.resume)
+            probes.beat()
+        if lost := sorted(manifest.applied.keys() - applied.keys()):
+            log.error("the changelog has lost these assets' state; they start afresh", assets=lost)
+        if manifest.readings_id != self._readings_id:
+            log.warning("the readings topic was made anew", partition=partition)
+            fleet.unsaved[fleet.members(partition)] = True
+            resume, applied = 0, dict.fromkeys(applied, 0)
+        self._applied[partition] = applied
+        self._scoring.start(partition, resume)
+        return resume
+
+    def save(self, partition: int) -> None:
+        began = time.monotonic()
+        # 1. Snapshot. Nothing else runs until step 5, so state and offsets agree.
+        values, manifest, deletions = self.snapshot(partition)
+        # 2. State that is ahead of its output would lose that output in a crash.
+        self.flush_outputs()
+        # 3. The values go first, so that a manifest never promises what is not there.
+        offsets = self.write_values(partition, values)
+        # 4. From here on, recovery starts at this checkpoint.
+        offsets += self.write_manifest(partition, manifest | deletions)
+        # 5. RocksDB last: it must never know more than the changelog.
+        self.write_table(partition, values | manifest | deletions, offsets)
+        # 6. The worker commits the group's offsets on its own beat. They only show the lag.
+        metrics.CHECKPOINT.observe(time.monotonic() - began)
+
+    def snapshot(self, partition: int) -> tuple[Changes, Changes, Changes]:
+        fleet, before = self._scoring.engine.fleet, self._applied[partition]
+        offset, resume = self._scoring.offsets[partition], self._scoring.merges[partition].resume()
+        values: Changes = {}
+        applied = {}
+        for slot in fleet.members(partition):
+            name = fleet.assets[slot].name
+            applied[name] = before.get(name, 0)
+            if fleet.unsaved[slot]:
+                applied[name] = max(applied[name], offset)  # in a replay, it may be ahead of us
+                stored = Stored(applied[name], resume, fleet.save(slot))
+                values[ASSET_PREFIX + name.encode()] = STORED.pack(stored)
+                fleet.unsaved[slot] = False
+        self._applied[partition] = applied
+        manifest = Manifest(self._readings_id, resume, applied, fleet.shards[partition])
+        retired: Changes = {ASSET_PREFIX + name.encode(): None for name in before.keys() - applied}
+        return values, {MANIFEST_KEY: MANIFEST.pack(manifest)}, retired
+
+    def flush_outputs(self) -> None:
+        self._outbox.flush()
+
+    def write_values(self, partition: int, changes: Changes) -> list[int]:
+        """Returns the changelog's offsets, once it has acknowledged them."""
+        offsets: list[int] = []
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            self._changelog.delivered(error, message)
+            offsets.append(message.offset() or 0)
+
+        for key, value in changes.items():
+            self._changelog.send(
+                self._outbox.topics.state, value, key, partition, on_delivery=delivered
+            )
+        self._changelog.flush()
+        return offsets
+
+    write_manifest = write_values
+
+    def write_table(self, partition: int, changes: Changes, offsets: list[int]) -> None:
+        self._table.write(partition, changes, offsets)

@@ -1,0 +1,25 @@
+"""What one fetch brought from one partition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+Place = tuple[str, int]  # a topic and a partition
+
+
+class Record(Protocol):
+    offset: int
+    timestamp: int  # milliseconds
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes]]
+
+
+@dataclass
+class Chunk:
+    place: Place
+    records: list[Record]  # often none
+    start: int  # the position before the records
+    end: int  # and after them
+    lag: int  # offsets beyond `end`
+    answered: int  # when the broker last answered for this partition, in microseconds

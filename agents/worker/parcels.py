@@ -1,0 +1,81 @@
+"""The internal record: many readings for one partition, and how far each source has been read."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from millwatch.pipeline.engine.arrivals import Arrivals, Notice
+from millwatch.pipeline.packing import Format
+from millwatch.pipeline.readings import Readings
+
+ITEM_BITS = 20  # a position is a record's offset, then the item's number within the record
+MOST_BYTES = 400_000  # of samples in one parcel; two such fit a Kafka record with their names
+LAYOUT, TIME, ARRIVAL, SOURCE, POSITION, GATEWAY = range(6)
+
+
+def stream_name(topic: str, topic_id: str) -> str:
+    """A topic that is deleted and made again counts from 0, so it must be another source."""
+    return f"{topic}/{blake2b(topic_id.encode(), digest_size=3).hexdigest()}"
+
+
+def source_name(stream: str, partition: int) -> str:
+    return f"{stream}/{partition}"
+
+
+def place_of(source: str) -> tuple[str, int]:
+    topic, _, partition = source.split("/")
+    return topic, int(partition)
+
+
+class Parcel(Struct, array_like=True):
+    """Samples are in order of arrival."""
+
+    streams: dict[str, int]  # every topic that feeds the pipeline, and its number of partitions
+    sources: list[str]  # the partitions that the sender reads
+    progress: list[int]  # for each: all that arrived before this time has now been sent
+    assets: list[str]  # of each sample
+    layouts: list[tuple[str, ...]]
+    gateways: list[str]
+    columns: np.ndarray  # (6, samples) int64, from LAYOUT to GATEWAY
+    values: np.ndarray  # float64
+    notices: list[Notice]
+
+    def arrivals(self, shard: int) -> Arrivals:
+        layout, time, arrival, source, position, gateway = self.columns
+        asset = np.arange(len(self.assets))
+        readings = Readings(self.assets, self.layouts, asset, layout, time, self.values)
+        origins = (self.sources, source, position, self.gateways, gateway)
+        return Arrivals(shard, 0, readings, arrival, *origins, self.notices)
+
+
+PARCEL = Format("a record of the readings topic", Parcel, version=1)
+
+
+def cut(
+    whole: Parcel, starts: np.ndarray, first: int, end: int, notices: list[Notice]
+) -> Iterator[bytes]:
+    """Pack samples [first, end) of `whole`, and the notices, as records that Kafka accepts."""
+    layouts, columns = whole.layouts, whole.columns[:, first:end]
+    if len(layouts) > 1:  # a fleet's tags can be many, and a parcel needs few of them
+        columns = columns.copy()
+        used, columns[LAYOUT] = np.unique(columns[LAYOUT], return_inverse=True)
+        layouts = [layouts[number] for number in used.tolist()]
+    values = whole.values[starts[first] : starts[end]]
+    names = (whole.assets[first:end], layouts, whole.gateways)
+    packed = b""
+    if values.nbytes + columns.nbytes < MOST_BYTES:
+        head = (whole.streams, whole.sources, whole.progress)
+        packed = PARCEL.pack(Parcel(*head, *names, columns, values, notices))
+    if 0 < len(packed) < 2 * MOST_BYTES:
+        yield packed
+        return
+    middle, early = (first + end) // 2, len(notices) // 2
+    reached = min(
+        [*whole.columns[ARRIVAL, middle:end][:1].tolist(), *(n.arrival for n in notices[early:])]
+    )
+    progress = [min(time, reached) for time in whole.progress]
+    yield from cut(replace(whole, progress=progress), starts, first, middle, notices[:early])
+    yield from cut(whole, starts, middle, end, notices[early:])

@@ -1,0 +1,123 @@
+"""The scoring agent: feeds the readings topic to the engine, and sends what comes out."""
+
+import time
+from functools import partial
+
+import numpy as np
+
+from millwatch.agents import metrics
+from millwatch.agents.topic_admin import Cluster
+from millwatch.agents.topics import partition_of
+from millwatch.agents.worker.chunks import Chunk, Place
+from millwatch.agents.worker.merge import Merge
+from millwatch.agents.worker.outbox import Outbox, encode
+from millwatch.agents.worker.parcels import ITEM_BITS, PARCEL, place_of
+from millwatch.pipeline.engine.arrivals import Arrivals
+from millwatch.pipeline.engine.engine import Engine
+from millwatch.pipeline.engine.lanes import Library
+from millwatch.pipeline.engine.output import Output, Unused
+from millwatch.pipeline.engine.silence import least_silence
+from millwatch.pipeline.engine.slots import groups
+from millwatch.pipeline.scores import scores
+from millwatch.pipeline.trace import STATUSES, TRACE, Trace
+from millwatch.schemas.messages import Reading
+from millwatch.schemas.settings import Settings
+from millwatch.schemas.times import SECOND, from_micros
+
+MOST_HELD_SAMPLES = 200_000  # beyond it, the sources that are ahead wait for the others
+TRACE_CELLS = 20_000  # rows x sensors in one record of the traces topic: at most about 400 KB
+TRACE_ROWS = 1_000  # and their assets' names at most 256 KB
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing: evenly spaced times scatter evenly
+
+
+class Scoring:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, outbox: Outbox, library: Library
+    ) -> None:
+        self._settings, self._outbox = settings, outbox
+        self._partition_of = partial(partition_of, partitions=cluster.partitions)
+        lateness = round(settings.worker.lateness_seconds * SECOND)
+        self.engine = Engine(settings, library, self._partition_of, lateness)
+        self.merges: dict[int, Merge] = {}
+        self.offsets: dict[int, int] = {}  # by partition: the next record
+
+    def start(self, partition: int, offset: int) -> None:
+        """The engine has the partition's assets and shard: go on from `offset`."""
+        clock = self.engine.fleet.shards[partition].clock
+        self.merges[partition] = Merge(partition, offset, clock, least_silence(self._settings) // 2)
+        self.offsets[partition] = offset
+
+    def leaders(self) -> set[Place]:
+        """The sources to pause, because too much of theirs is held back for slower ones."""
+        if sum(merge.held_samples for merge in self.merges.values()) < MOST_HELD_SAMPLES:
+            return set()
+        everywhere = set.intersection(*(set(merge.leaders()) for merge in self.merges.values()))
+        return set(map(place_of, everywhere))
+
+    def take(self, chunks: list[Chunk]) -> None:
+        inputs = []
+        for chunk in chunks:
+            merge = self.merges[chunk.place[1]]
+            released = [merge.take(r.offset, PARCEL.unpack(r.value or b"")) for r in chunk.records]
+            self.offsets[merge.shard] = chunk.end
+            if released:
+                inputs.append(Arrivals.joined(released))
+        if not inputs:
+            return
+        output = self.engine.feed(inputs)
+        self._send(output)
+        late = sum(unused.late for unused in output.unused)
+        taken = sum(len(part.arrival) for part in inputs)
+        metrics.READINGS.labels("accepted").inc(taken - output.repeats - len(output.unused))
+        metrics.READINGS.labels("duplicate").inc(output.repeats)
+        metrics.READINGS.labels("late").inc(late)
+        metrics.READINGS.labels("rejected").inc(len(output.unused) - late)
+        if taken:
+            oldest = min(part.arrival[0] for part in inputs if len(part.arrival))
+            metrics.LATENCY.observe(max(time.time() - oldest / SECOND, 0))
+
+    def _send(self, output: Output) -> None:
+        outbox, topics = self._outbox, self._outbox.topics
+        for alert in output.alerts:
+            partition = self._partition_of(alert.asset)
+            outbox.event(topics.alerts, "alert", alert.id, alert.asset, partition, alert)
+        for trace, shards in zip(output.traces, output.shards, strict=True):
+            self._send_rows(trace, shards)
+        for name in output.retired:
+            outbox.send(topics.status, None, name, self._partition_of(name))
+        for status in output.statuses:
+            name, fleet = status.asset, self.engine.fleet
+            partition = int(fleet.ears.state["shard"][fleet.slots[name]])
+            event_id = (
+                f"{name}@{time.time_ns()}"  # a status is the latest word, not a repeatable event
+            )
+            outbox.event(topics.status, "status", event_id, name, partition, status)
+        for receipt in output.receipts:
+            outbox.receipt(receipt)
+        for unused in output.unused:
+            self._dead_letter(unused)
+
+    def _send_rows(self, trace: Trace, shards: np.ndarray) -> None:
+        for status, rows in enumerate(np.bincount(trace.status).tolist()):
+            if rows:
+                metrics.ROWS.labels(STATUSES[status]).inc(rows)
+        if (every := self._settings.worker.score_every) == 1:
+            self._outbox.scores(scores(trace), shards.tolist())
+        elif every:
+            # Chosen by time alone, so that a replay sends the same ones.
+            index = np.flatnonzero((trace.time.astype(np.uint64) * _SCATTER >> 40) % every == 0)
+            self._outbox.scores(scores(trace.take(index)), shards[index].tolist())
+        most = min(TRACE_ROWS, TRACE_CELLS // max(len(trace.sensors), 1))
+        for partition, index in groups(shards):
+            for first in range(0, len(index), most):
+                packed = TRACE.pack(trace.take(index[first : first + most]))
+                self._outbox.send(self._outbox.topics.traces, packed, None, partition)
+
+    def _dead_letter(self, unused: Unused) -> None:
+        """The record's bytes are gone by now, so the letter has the sample as a native message."""
+        sample = unused.sample
+        values = dict(zip(sample.tags, sample.values, strict=True))
+        value = encode(Reading(sample.asset, from_micros(sample.time), values))
+        offset, item = divmod(unused.position, 1 << ITEM_BITS)
+        place = place_of(unused.source)
+        self._outbox.dead_letter(place, offset, item, unused.reason, sample.asset.encode(), value)

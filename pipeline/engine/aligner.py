@@ -1,0 +1,160 @@
+"""Rows by event time from tags that arrive singly, late, twice or only when they change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+
+import numpy as np
+from msgspec import Struct
+
+from millwatch.pipeline.engine import grid
+from millwatch.pipeline.engine.grid import COLUMN, ENTRY, GRID, NEVER, ROW
+from millwatch.pipeline.engine.slots import grown
+from millwatch.pipeline.readings import Readings
+from millwatch.schemas.limits import MAX_TAGS
+
+
+@dataclass
+class Aligned:
+    """Rows sorted by slot, each slot's oldest first, in each asset's own columns."""
+
+    slot: np.ndarray  # (rows,) int64
+    time: np.ndarray  # (rows,) int64
+    step: np.ndarray  # (rows,) int64; 0 while the asset's step is unknown
+    width: np.ndarray  # (rows,) int64: how many columns the asset had by then
+    fresh: np.ndarray  # (rows,) bool: the first row, or the first after a gap
+    values: np.ndarray  # (rows, columns) float64
+
+    def __len__(self) -> int:
+        return len(self.slot)
+
+
+class SavedGrid(Struct, array_like=True):
+    tags: list[str]
+    grid: bytes
+    columns: bytes
+    waiting: list[tuple[int, int, float, int, bool]]
+
+
+@lru_cache(maxsize=65_536)
+def _hash(tag: str) -> int:
+    """Tags cross into the kernel as hashes, so refused ones leave nothing behind. Never 0."""
+    return int.from_bytes(blake2b(tag.encode(), digest_size=8).digest(), signed=True) | 1
+
+
+class Aligner:
+    def __init__(self, lateness: int | None) -> None:
+        """`lateness` is how long a row waits for a reading. None promises input in time order."""
+        self._lateness = -1 if lateness is None else lateness
+        self.grids = np.zeros(0, GRID)
+        self.tags: dict[int, list[str]] = {}  # by slot: the name of each column
+        self._columns = np.zeros((0, MAX_TAGS), COLUMN)
+        self._named = np.zeros(0, np.int64)
+        self._pool = np.zeros(1, ENTRY)
+        self.ignores: dict[int, Callable[[str], bool]] = {}  # by slot, where there are any
+
+    def add(self, slot: int, saved: SavedGrid | None = None) -> None:
+        self.grids, self._columns = grown(self.grids, slot), grown(self._columns, slot)
+        self._named = grown(self._named, slot)
+        state = self.grids[slot]
+        if saved is None:
+            self.tags[slot] = []
+            for name in ("start", "end", "row", "before_leap", "measured_at"):
+                state[name] = NEVER
+            return
+        self._reserve(len(saved.waiting))
+        self.grids[slot] = np.frombuffer(saved.grid, GRID)[0]
+        state["waiting"] = state["head"] = state["finger"] = 0
+        self.tags[slot], self._named[slot] = saved.tags, len(saved.tags)
+        self._columns[slot, : len(saved.tags)] = np.frombuffer(saved.columns, COLUMN)
+        for entry in saved.waiting:
+            grid.enqueue(state, self._pool, *entry)
+
+    def remove(self, slot: int) -> None:
+        while self.grids[slot]["head"]:
+            grid.dequeue(self.grids[slot], self._pool)
+        self.grids[slot] = np.zeros((), GRID)
+        self._named[slot] = 0
+        del self.tags[slot]
+        self.ignores.pop(slot, None)
+
+    def save(self, slot: int) -> SavedGrid:
+        waiting, at = [], int(self.grids[slot]["head"])
+        while at:
+            *entry, at, _ = self._pool[at].item()
+            waiting.append(tuple(entry))
+        tags = self.tags[slot]
+        columns = self._columns[slot, : len(tags)]
+        return SavedGrid(tags, self.grids[slot].tobytes(), columns.tobytes(), waiting)
+
+    def columns(self, slot: int, tags: tuple[str, ...]) -> list[int]:
+        """Where these tags are, or will be, in the asset's rows. -1: it has too many others."""
+        names = self.tags[slot]
+        for tag in tags:
+            if tag not in names and len(names) < MAX_TAGS:
+                self._columns[slot, len(names)] = (_hash(tag), NEVER, np.nan, False)
+                names.append(tag)
+        self.grids[slot]["width"] = self._named[slot] = len(names)
+        return [names.index(tag) if tag in names else -1 for tag in tags]
+
+    def sent(self, slot: int) -> list[str]:
+        """The tags that the asset has sent."""
+        seen = self._columns[slot]["seen"].tolist()
+        return [tag for tag, sent in zip(self.tags[slot], seen, strict=False) if sent]
+
+    def set_step(self, slot: int, step: int) -> None:
+        state = self.grids[slot]
+        if state["step"] != step and state["row"] > NEVER and not state["reported"]:
+            state["start"] = state["row"] + max(step // 2, 1)
+            state["end"] = state["start"] + step
+        state["step"] = step
+
+    def align(
+        self, slots: np.ndarray, readings: Readings, arrivals: np.ndarray, clocks: np.ndarray
+    ) -> tuple[Aligned, np.ndarray]:
+        """Take samples, then drain each slot to its clock. Also returns each sample's fate."""
+        names = {_hash(tag): tag for tags in set(readings.layouts) for tag in tags}
+        first_tags, tags = self._hashes(slots, readings)
+        waiting = self._reserve(len(readings.values))
+        most_rows = len(slots) + waiting + len(self.tags)
+        # The spare last column is always NaN: index -1 stands for a tag that found no room.
+        widest = min(MAX_TAGS, int(self._named.max(initial=0)) + len(names)) + 1
+        rows, values = np.empty(most_rows, ROW), np.empty((most_rows, widest))
+        fates = np.zeros(len(slots), np.int8)
+        count = grid.align(
+            *(self.grids, self._columns, self._pool, slots, readings.time, arrivals),
+            *(readings.starts, readings.values, first_tags, tags, clocks, self._lateness),
+            *(rows, values, fates),
+        )
+        for slot in np.flatnonzero(self.grids["width"] != self._named).tolist():
+            new = self._columns[slot, self._named[slot] : self.grids[slot]["width"]]["tag"]
+            self.tags[slot] += [names[tag] for tag in new.tolist()]
+            self._named[slot] = len(self.tags[slot])
+        order = np.argsort(rows["slot"][:count], kind="stable")
+        fields = (rows[name][order] for name in ("slot", "time", "step", "width", "fresh"))
+        return Aligned(*fields, values=values[order]), fates  # type: ignore[misc]
+
+    def _hashes(self, slots: np.ndarray, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
+        """The tags of all layouts end to end, and where each sample's begin."""
+        layouts = [[_hash(tag) for tag in tags] for tags in readings.layouts]
+        layout = readings.layout
+        if self.ignores:
+            variants: dict[tuple[Callable[[str], bool] | None, int], int] = {}
+            pairs = zip(map(self.ignores.get, slots.tolist()), layout.tolist(), strict=True)
+            layout = np.array([variants.setdefault(pair, len(variants)) for pair in pairs], int)
+            layouts = [
+                [0 if ignored and ignored(tag) else _hash(tag) for tag in readings.layouts[index]]
+                for ignored, index in variants
+            ]
+        firsts = np.cumsum([0, *map(len, layouts)])
+        return firsts[layout], np.array([tag for tags in layouts for tag in tags], np.int64)
+
+    def _reserve(self, entries: int) -> int:
+        """Make sure of so many free pool entries, and return how many are in use."""
+        waiting, size = int(self.grids["waiting"].sum()), len(self._pool)
+        self._pool = pool = grown(self._pool, waiting + entries)
+        if len(pool) > size:
+            pool["next"][size:] = np.arange(size + 1, len(pool) + 1)
+            pool["next"][-1], pool["next"][0] = pool["next"][0], size
+        return waiting

@@ -1,0 +1,97 @@
+"""The engine's input: what reached one shard of the fleet, in order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from millwatch.pipeline.readings import Readings, merged
+from millwatch.schemas.commands import Command
+
+
+class Pulse(Struct, tag_field="type", tag="pulse"):
+    """A gateway was heard. Every shard gets it, with the names of a few of its assets."""
+
+    gateway: str
+    assets: list[str]
+
+
+class Deafness(Struct, tag_field="type", tag="deafness"):
+    """Millwatch itself was not listening live until this time, so it is nobody's silence."""
+
+    until: int
+
+
+class Notice(Struct):
+    """An input that is not a reading."""
+
+    index: int  # how many of the samples come before it
+    arrival: int
+    source: str
+    position: int
+    body: Command | Pulse | Deafness
+
+
+class Arrivals(Struct):
+    """Arrival times never fall, and none is later than `clock`."""
+
+    shard: int
+    clock: int  # everything that arrived before this time has now been given
+    readings: Readings
+    arrival: np.ndarray  # (samples,) int64
+    sources: list[str]  # the ordered streams that samples came by, such as Kafka partitions
+    source: np.ndarray  # (samples,) int32, into sources
+    position: np.ndarray  # (samples,) int64: rises within a source, and is the same on a repeat
+    gateways: list[str]
+    gateway: np.ndarray  # (samples,) int32, into gateways
+    notices: list[Notice]
+
+    @classmethod
+    def of_file(cls, readings: Readings, first: int) -> "Arrivals":
+        """Readings that all arrive at once, after `first` others."""
+        zeros, position = np.zeros(len(readings), np.int32), first + np.arange(len(readings))
+        arrival = np.zeros(len(readings), np.int64)
+        return cls(0, 0, readings, arrival, ["file"], zeros, position, [""], zeros, [])
+
+    @classmethod
+    def nothing(cls) -> "Arrivals":
+        return cls.of_file(Readings.of([]), 0)
+
+    def take(self, index: np.ndarray, notices: list[Notice]) -> "Arrivals":
+        return replace(
+            self,
+            readings=self.readings.take(index),
+            arrival=self.arrival[index],
+            source=self.source[index],
+            position=self.position[index],
+            gateway=self.gateway[index],
+            notices=notices,
+        )
+
+    def split(self, samples: int, notices: int, clock: int) -> tuple["Arrivals", "Arrivals"]:
+        """The first so many samples and notices, which end at `clock`, and the rest."""
+        index = np.arange(len(self.arrival))
+        later = [replace(n, index=max(n.index - samples, 0)) for n in self.notices[notices:]]
+        head = self.take(index[:samples], self.notices[:notices])
+        return replace(head, clock=clock), self.take(index[samples:], later)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Arrivals"]) -> "Arrivals":
+        """End to end, with the last part's shard and clock."""
+        if len(parts) == 1:
+            return parts[0]
+        notices, before = [], 0
+        for part in parts:
+            notices += [replace(notice, index=notice.index + before) for notice in part.notices]
+            before += len(part.arrival)
+        return cls(
+            parts[-1].shard,
+            parts[-1].clock,
+            Readings.joined([part.readings for part in parts]),
+            np.concatenate([part.arrival for part in parts]),
+            *merged([(part.sources, part.source) for part in parts]),
+            np.concatenate([part.position for part in parts]),
+            *merged([(part.gateways, part.gateway) for part in parts]),
+            notices,
+        )

@@ -1,0 +1,115 @@
+"""Which rows count: not those of a stop, of the settling after it, or of maintenance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+from numba import njit
+
+from millwatch.pipeline.engine.aligner import Aligned, Aligner
+from millwatch.pipeline.engine.grid import NEVER
+from millwatch.pipeline.engine.policy import Policies
+from millwatch.pipeline.engine.slots import groups, grown
+from millwatch.pipeline.trace import MAINTENANCE, OFF, SCORED, SETTLING
+
+SETTLE_STEPS = 10
+FOREVER = -NEVER
+
+DUTY = np.dtype(
+    [("policy", "i8"), ("settle", "i8"), ("started", "i8"), ("off", "?"), ("broken", "?")]
+)
+
+
+@dataclass
+class Screened:
+    status: np.ndarray  # (rows,) uint8: SCORED for a row that counts
+    fresh: np.ndarray  # (rows,) bool: the first row that counts after a gap or an interruption
+    rule: np.ndarray  # (rows,) int8
+
+
+class SavedDuty(Struct, array_like=True):
+    started: int = NEVER
+    off: bool = False
+    broken: bool = False
+    maintenance: list[tuple[int, int]] = []
+
+
+@njit(cache=True)
+def _screen(
+    duties: np.ndarray,
+    slots: np.ndarray,
+    times: np.ndarray,
+    steps: np.ndarray,
+    status: np.ndarray,
+    running: np.ndarray,
+    fresh: np.ndarray,
+) -> None:
+    for i in range(len(slots)):
+        duty = duties[slots[i]]
+        if duty["off"] and running[i]:
+            duty["started"] = times[i]
+        duty["off"] = not running[i]
+        settle = duty["settle"] if duty["settle"] >= 0 else SETTLE_STEPS * steps[i]
+        if status[i] == SCORED and duty["off"]:
+            status[i] = OFF
+        elif status[i] == SCORED and 0 <= times[i] - duty["started"] < settle:
+            status[i] = SETTLING
+        fresh[i] |= duty["broken"]
+        duty["broken"] = status[i] != SCORED
+
+
+class Duty:
+    def __init__(self, policies: Policies, aligner: Aligner) -> None:
+        self._policies = policies
+        self._aligner = aligner
+        self.state = np.zeros(0, DUTY)
+        self.maintenance: dict[int, list[tuple[int, int]]] = {}  # by slot: [start, end) windows
+        self._columns: dict[int, np.ndarray] = {}  # by policy: (slots, its tags)
+
+    def add(self, slot: int, asset: str, saved: SavedDuty) -> None:
+        number = self._policies.number(asset)
+        policy = self._policies.known[number]
+        self.state = grown(self.state, slot)
+        self.state[slot] = (number, policy.settle, saved.started, saved.off, saved.broken)
+        self.maintenance.pop(slot, None)
+        if saved.maintenance:
+            self.maintenance[slot] = saved.maintenance
+        if policy.ignore:
+            self._aligner.ignores[slot] = policy.drops
+        if policy.tags or policy.placeholders:
+            columns = self._columns.get(number, np.zeros((0, len(policy.tags)), np.int64))
+            self._columns[number] = grown(columns, slot)
+            self._columns[number][slot] = self._aligner.columns(slot, policy.tags)
+
+    def save(self, slot: int) -> SavedDuty:
+        *_, started, off, broken = self.state[slot].item()
+        return SavedDuty(started, off, broken, self.maintenance.get(slot, []))
+
+    def settled_at(self, slot: int, step: int) -> int:
+        duty = self.state[slot]
+        return int(
+            duty["started"] + (duty["settle"] if duty["settle"] >= 0 else SETTLE_STEPS * step)
+        )
+
+    def in_maintenance(self, slot: int, time: int) -> bool:
+        return any(start <= time < end for start, end in self.maintenance.get(slot, ()))
+
+    def screen(self, rows: Aligned) -> Screened:
+        """Also blanks, in `rows`, the values that the settings call impossible."""
+        status, rule = np.zeros(len(rows), np.uint8), np.zeros(len(rows), np.int8)
+        running, fresh = np.ones(len(rows), bool), rows.fresh.copy()
+        if self._columns:
+            for number, index in groups(self.state["policy"][rows.slot]):
+                if number in self._columns:
+                    values, columns = rows.values[index], self._columns[number][rows.slot[index]]
+                    running[index], rule[index] = self._policies.known[number].apply(
+                        values, columns
+                    )
+                    rows.values[index] = values
+        if self.maintenance:
+            for slot in self.maintenance.keys() & set(rows.slot.tolist()):
+                part = slice(*np.searchsorted(rows.slot, (slot, slot + 1)))
+                for start, end in self.maintenance[slot]:
+                    status[part][(rows.time[part] >= start) & (rows.time[part] < end)] = MAINTENANCE
+        _screen(self.state, rows.slot, rows.time, rows.step, status, running, fresh)
+        return Screened(status, fresh, rule)

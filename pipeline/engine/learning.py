@@ -1,0 +1,63 @@
+"""An asset with no model gathers its own rows until it has enough to be scored."""
+
+import numpy as np
+from msgspec import Struct
+
+from millwatch.pipeline.engine.lanes import COLD_START, Basis, Library
+from millwatch.pipeline.model import MachineClass
+from millwatch.pipeline.rows import History
+from millwatch.pipeline.training.cold import cold_start, enrol
+from millwatch.schemas.settings import Settings
+
+MOST_VALUES = 50_000  # rows x tags: keeps the gathered rows well inside one Kafka record
+SAME_STEP = 1.25  # steps within this ratio count as one rate
+
+
+class Apprentice(Struct, array_like=True):
+    """The rows gathered so far. Each is kept as wide as the asset then was."""
+
+    times: list[int] = []
+    fresh: list[bool] = []
+    rows: list[bytes] = []
+    wanted: int = 0
+    setback: str = ""  # why the last attempt to learn failed
+
+    def gather(self, time: int, fresh: bool, row: np.ndarray, most_rows: int) -> bool:
+        """Keep one row. True once there are enough."""
+        self.wanted = min(most_rows, MOST_VALUES // len(row))
+        self.times.append(time)
+        self.fresh.append(fresh)
+        self.rows.append(row.tobytes())
+        return len(self.rows) >= self.wanted
+
+    def history(self, asset: str, tags: list[str], step: int) -> History:
+        values = np.full((len(self.rows), len(tags)), np.nan)
+        for padded, row in zip(values, self.rows, strict=True):
+            padded[: len(row) // 8] = np.frombuffer(row)
+        fresh = np.array([True, *self.fresh[1:]])
+        return History(asset, tuple(tags), step, np.array(self.times), values, fresh)
+
+
+def with_sensors(history: History, sensors: tuple[str, ...]) -> History:
+    values = history.values[:, [history.sensors.index(sensor) for sensor in sensors]]
+    return History(history.asset, sensors, history.step, history.time, values, history.fresh)
+
+
+def learn(
+    history: History, usable: set[str], fleets: list[str], library: Library, settings: Settings
+) -> Basis:
+    """Enrol in the first of these models with a class that fits, or else start from nothing."""
+    for version in fleets:
+        fitting = [c for c in library(version).classes if _fits(c, usable, history.step)]
+        if fitting:
+            machine = max(fitting, key=lambda c: len(c.sensors))
+            profile = enrol(machine, with_sensors(history, machine.sensors), settings)
+            return Basis(version, machine_key=machine.key, profile=profile)
+    machine, profile = cold_start(with_sensors(history, tuple(sorted(usable))), settings)
+    return Basis(COLD_START, machine=machine.to_bytes(), profile=profile)
+
+
+def _fits(machine: MachineClass, sensors: set[str], step: int) -> bool:
+    """A class that would leave most of the asset's sensors unwatched is not its class."""
+    covers = sensors >= set(machine.sensors) and 2 * len(machine.sensors) > len(sensors)
+    return covers and 1 / SAME_STEP <= machine.step / step <= SAME_STEP

@@ -1,0 +1,60 @@
+"""Carries out a command once, and answers it."""
+
+from millwatch.pipeline.engine import serving
+from millwatch.pipeline.engine.fleet import Fleet
+from millwatch.pipeline.engine.operating import Operation, answer
+from millwatch.pipeline.engine.output import Output
+from millwatch.pipeline.engine.silence import GATEWAY_PREFIX
+from millwatch.schemas.commands import Acknowledge, Command, Deploy, ModelCommand, Receipt, Shelve
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.times import from_micros, to_micros
+
+
+def obey(
+    fleet: Fleet, shard: int, command: Command, source: str, position: int, output: Output
+) -> None:
+    common, name = fleet.shards[shard], command.asset
+    now, slot = to_micros(command.at), fleet.slots.get(name or "")
+    if slot is not None:
+        new = fleet.repeats.admit_one(slot, source, position)
+        now = int(fleet.tallies[slot]["time"]) if fleet.tallies[slot]["rows"] else now
+    else:
+        new = position >= common.reached.get(source, 0)
+    try:
+        if name is None:
+            assert isinstance(command, ModelCommand)
+            accepted, reason = True, serving.switch_fleet(fleet, shard, command, source, position)
+        elif not new:
+            return
+        elif slot is None:
+            accepted, reason = True, _with_no_asset(fleet, shard, command, source, position, output)
+        else:
+            accepted, reason = True, _on_asset(fleet, slot, command, now, output)
+    except Refusal as refusal:
+        accepted, reason = False, str(refusal)
+    finally:
+        common.reached[source] = max(position + 1, common.reached.get(source, 0))
+    if new and (name is not None or shard == 0):  # every shard gets a fleet's command; one answers
+        output.receipts.append(Receipt(command.id, accepted, reason, from_micros(now), command))
+
+
+def _on_asset(fleet: Fleet, slot: int, command: Command, now: int, output: Output) -> str:
+    fleet.touch(slot)
+    if isinstance(command, ModelCommand):
+        return serving.switch_asset(fleet, slot, command)
+    return Operation(fleet, slot, now, output).run(command)
+
+
+def _with_no_asset(
+    fleet: Fleet, shard: int, command: Command, source: str, position: int, output: Output
+) -> str:
+    name = command.asset or ""
+    gateway = fleet.shards[shard].gateways.get(name.removeprefix(GATEWAY_PREFIX))
+    if gateway and gateway.book.asset == name and isinstance(command, Acknowledge | Shelve):
+        return answer(gateway.book, command, to_micros(command.at), output)
+    if not isinstance(command, Deploy):
+        raise Refusal(f"no asset is named {name}")
+    serving.basis_for(fleet, command, name)  # refuse before the asset is made
+    slot = fleet.add(name)
+    fleet.repeats.admit_one(slot, source, position)
+    return serving.switch_asset(fleet, slot, command)

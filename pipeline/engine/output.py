@@ -1,0 +1,35 @@
+"""What the engine hands back to its driver."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from millwatch.pipeline.readings import Sample
+from millwatch.pipeline.trace import Trace
+from millwatch.schemas.commands import Receipt
+from millwatch.schemas.messages import Alert, AssetStatus
+
+
+@dataclass
+class Unused:
+    """A sample that could not be used, or not whole."""
+
+    sample: Sample
+    source: str
+    position: int
+    late: bool
+    reason: str
+
+
+@dataclass
+class Output:
+    """Each asset's rows are in order across `traces`, and each alert's steps across `alerts`."""
+
+    traces: list[Trace] = field(default_factory=list)
+    shards: list[np.ndarray] = field(default_factory=list)  # of each row of each trace
+    alerts: list[Alert] = field(default_factory=list)
+    statuses: list[AssetStatus] = field(default_factory=list)
+    receipts: list[Receipt] = field(default_factory=list)
+    unused: list[Unused] = field(default_factory=list)
+    retired: list[str] = field(default_factory=list)  # assets that are no longer watched
+    repeats: int = 0  # samples that had been taken before

@@ -1,0 +1,125 @@
+"""Which model serves an asset: deployment, shadows, promotion and rollback."""
+
+from millwatch.pipeline.engine.fleet import Fleet, Shard
+from millwatch.pipeline.engine.lanes import Basis
+from millwatch.pipeline.model import Model
+from millwatch.schemas.commands import Deploy, ModelCommand, Promote
+from millwatch.schemas.errors import Refusal
+
+KEPT_EARLIER = 3  # how many rollbacks in a row an asset allows
+KEPT_LIVE = 50
+KEPT_SWITCHES = 200
+
+
+def _owners(model: Model) -> list[str]:
+    return [asset for machine in model.classes for asset in machine.profiles]
+
+
+def switch_fleet(
+    fleet: Fleet, shard: int, command: ModelCommand, source: str, position: int
+) -> str:
+    """Apply a command that names no asset to one shard's share of the fleet.
+
+    After a crash the shard and each of its assets may or may not have had the command before.
+    """
+    common = fleet.shards[shard]
+    key = f"{source}:{position}"
+    if position >= common.reached.get(source, 0):
+        common.switches = [*common.switches, (key, _move(common, command))][-KEPT_SWITCHES:]
+    if (version := dict(common.switches).get(key)) is None:
+        raise Refusal("the fleet had nothing to switch to")
+    owners = set(_owners(fleet.library(version)))
+    if isinstance(command, Deploy):
+        for name in sorted(owners - fleet.slots.keys()):
+            if fleet.shard_of(name) == shard:
+                fleet.add(name)
+    for slot in fleet.members(shard):
+        name = fleet.assets[slot].name
+        shadow, live = fleet.shadow.bases.get(slot), fleet.live.bases.get(slot)
+        if not fleet.repeats.admit_one(slot, source, position):
+            continue
+        if isinstance(command, Deploy):
+            if name in owners:
+                _deploy(fleet, slot, Basis(version, name), command.shadow)
+        elif isinstance(command, Promote):
+            if shadow and shadow.version == version:
+                _promote(fleet, slot)
+        elif live and live.version == version and fleet.assets[slot].earlier:
+            _roll_back(fleet, slot)
+    if isinstance(command, Deploy):
+        return f"{version} {'shadows' if command.shadow else 'serves'} {len(owners)} asset(s)"
+    return f"{version} is {'live' if isinstance(command, Promote) else 'withdrawn'}"
+
+
+def _move(common: Shard, command: ModelCommand) -> str:
+    """Update the fleet's record, and return the model that moves."""
+    if isinstance(command, Deploy) and command.shadow:
+        common.shadow = command.model
+        return command.model
+    if isinstance(command, Deploy | Promote):
+        version = command.model if isinstance(command, Deploy) else common.shadow
+        if version is None:
+            raise Refusal("no model shadows the fleet: deploy one with --shadow, or name an asset")
+        common.shadow = None if common.shadow == version else common.shadow
+        common.live = [*(live for live in common.live if live != version), version][-KEPT_LIVE:]
+        return version
+    if len(common.live) < 2:
+        raise Refusal("the fleet has no earlier model to go back to")
+    return common.live.pop()
+
+
+def basis_for(fleet: Fleet, command: Deploy, asset: str) -> Basis:
+    """A model of one machine can serve under any name: its history may have had no asset column."""
+    owners = _owners(fleet.library(command.model))
+    if asset not in owners and len(owners) > 1:
+        raise Refusal(f"model {command.model} was not fitted for {asset}")
+    return Basis(command.model, asset if asset in owners else owners[0])
+
+
+def switch_asset(fleet: Fleet, slot: int, command: ModelCommand) -> str:
+    asset = fleet.assets[slot]
+    if isinstance(command, Deploy):
+        _deploy(fleet, slot, basis_for(fleet, command, asset.name), command.shadow)
+        return f"{command.model} {'shadows' if command.shadow else 'serves'} {asset.name}"
+    if isinstance(command, Promote):
+        if slot not in fleet.shadow.bases:
+            raise Refusal(f"no model shadows {asset.name}")
+        _promote(fleet, slot)
+    elif asset.earlier:
+        _roll_back(fleet, slot)
+    else:
+        raise Refusal(f"{asset.name} has no earlier model to go back to")
+    return f"{fleet.live.bases[slot].version} serves {asset.name}"
+
+
+def _deploy(fleet: Fleet, slot: int, basis: Basis, shadow: bool) -> None:
+    fleet.touch(slot)
+    if shadow:
+        fleet.shadow.take_seat(slot, basis, fleet.live.handover(slot))
+        tally = fleet.tallies[slot]
+        tally["compared"], tally["shadow_alerting"] = 0, tally["alerting"]
+        return
+    if (beside := fleet.shadow.bases.get(slot)) and beside.version == basis.version:
+        fleet.shadow.leave(slot)
+    asset, current = fleet.assets[slot], fleet.live.bases.get(slot)
+    if current and (current.version, current.owner) == (basis.version, basis.owner):
+        return
+    if current:
+        # Only one basis that the asset learned itself is kept: each is as large as a model.
+        kept = [old for old in asset.earlier if not (old.profile and current.profile)]
+        asset.earlier = [*kept, current][-KEPT_EARLIER:]
+    _serve(fleet, slot, basis)
+
+
+def _promote(fleet: Fleet, slot: int) -> None:
+    _deploy(fleet, slot, fleet.shadow.bases[slot], shadow=False)
+
+
+def _roll_back(fleet: Fleet, slot: int) -> None:
+    _serve(fleet, slot, fleet.assets[slot].earlier.pop())
+
+
+def _serve(fleet: Fleet, slot: int, basis: Basis) -> None:
+    fleet.seat(slot, basis)
+    fleet.assets[slot].old_baseline = None
+    fleet.aligner.set_step(slot, fleet.live.lanes[fleet.live.lane[slot]].machine.step)

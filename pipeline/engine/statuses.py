@@ -1,0 +1,105 @@
+"""Each asset's status: whether it is scored and, if not, why and how much is lacking."""
+
+import math
+
+import numpy as np
+
+from millwatch.pipeline.engine.fleet import Fleet
+from millwatch.pipeline.engine.grid import STEP_INTERVALS
+from millwatch.pipeline.engine.silence import COVERED, SILENT
+from millwatch.pipeline.engine.slots import grown
+from millwatch.pipeline.trace import STATUSES
+from millwatch.schemas.messages import AssetStatus, Comparison
+from millwatch.schemas.times import SECOND, from_micros
+
+REPORT_EVERY = 60 * SECOND
+REPORT_LEARNING_EVERY = 10 * SECOND
+
+
+class Statuses:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._sent = np.zeros(0, [("clock", "i8"), ("rows", "i8")])
+        self.latest: dict[int, tuple[str, float | None, bool]] = {}  # status, health and frozen
+
+    def due(self, clock: int) -> list[AssetStatus]:
+        """Those that have changed, and those that have had rows and were last sent a while ago."""
+        fleet = self._fleet
+        self._sent = sent = grown(self._sent, len(fleet.tallies) - 1)
+        sent = sent[: len(fleet.tallies)]
+        every = np.where(fleet.live.lane > 0, REPORT_EVERY, REPORT_LEARNING_EVERY)
+        # Each asset has its own moment in the period, or a fleet's would all fall due at once.
+        moment = np.arange(len(sent)) * (SECOND // 7)
+        stale = (clock + moment) // every > (sent["clock"] + moment) // every
+        stale &= (sent["rows"] != fleet.tallies["rows"]) & (fleet.ears.state["shard"] >= 0)
+        slots = np.flatnonzero(fleet.unreported | stale)
+        fleet.unreported[slots] = False
+        sent["clock"][slots], sent["rows"][slots] = clock, fleet.tallies["rows"][slots]
+        return [self.of(slot) for slot in slots.tolist()]
+
+    def of(self, slot: int) -> AssetStatus:
+        fleet = self._fleet
+        asset, lane = fleet.assets[slot], fleet.live.of(slot)
+        _, score, time, first_time, rows, scored_rows, *_, compared = fleet.tallies[slot].item()
+        sensors = list(lane.machine.sensors) if lane else []
+        sent = fleet.aligner.sent(slot)
+        health, frozen = lane.scorer.health(int(fleet.live.seat[slot])) if lane else (None, False)
+        status, detail = self._explain(slot, [name for name in sensors if name not in sent])
+        if frozen and not detail:
+            detail = "the adapted model's health fell, so the model as trained has taken over"
+        self.latest[slot] = (status, health, frozen)
+        shadow = fleet.shadow.bases.get(slot)
+        return AssetStatus(
+            asset=asset.name,
+            status=status,  # type: ignore[arg-type]
+            detail=detail,
+            timestamp=from_micros(time) if rows else None,
+            score=score if rows and not math.isnan(score) else None,
+            model=lane.version if lane else None,
+            sensors=sensors,
+            unscored_sensors=[tag for tag in sent if tag not in sensors],
+            units={tag: unit for tag, unit in fleet.units_of(slot).items() if tag in sent},
+            rows=rows,
+            scored_rows=scored_rows,
+            first_seen=from_micros(first_time) if rows else None,
+            open_alerts=[alert.alert_id for alert in asset.book.open.values()],
+            health=health,
+            frozen=frozen,
+            shadow=Comparison(shadow.version, *compared.tolist()) if shadow else None,
+            can_undo_rebaseline=asset.old_baseline is not None,
+        )
+
+    def _explain(self, slot: int, absent: list[str]) -> tuple[str, str]:
+        fleet = self._fleet
+        asset, tally, grid = fleet.assets[slot], fleet.tallies[slot], fleet.aligner.grids[slot]
+        status: str = STATUSES[tally["status"]] if tally["rows"] else "no_data"
+        if (ear := fleet.ears.state[slot]["state"]) in (SILENT, COVERED):
+            gateway = f": gateway {fleet.ears.gateway(slot)} is silent" if ear == COVERED else ""
+            return "silent", "no data is arriving" + gateway
+        if fleet.duty.in_maintenance(slot, int(tally["time"]) + 1):
+            return "maintenance", "no alerts and no learning until the window ends"
+        if status == "off":
+            running = fleet.policies.of(asset.name).running
+            return status, f"not running: {running.text} is false" if running else "not running"
+        if status == "settling":
+            left = fleet.duty.settled_at(slot, int(grid["step"])) - tally["time"]
+            return status, f"settling after a start: {left / SECOND:.0f} s to go"
+        if apprentice := asset.apprentice:
+            wanted = apprentice.wanted or fleet.settings.detection.cold_start_rows
+            lacking = wanted - len(apprentice.rows)
+            lacking += 0 if grid["step"] else STEP_INTERVALS - grid["measured"]
+            why = "re-baselined" if asset.old_baseline else "no model"
+            setback = (
+                f" (the last attempt failed: {apprentice.setback})" if apprentice.setback else ""
+            )
+            return "learning", f"{why}: learning from its own stream, {lacking} rows to go{setback}"
+        if status == "no_data":
+            lacks = (
+                f"none of the model's sensors has a usable value; never sent: {', '.join(absent)}"
+            )
+            return status, lacks.removesuffix("; never sent: ") if tally[
+                "rows"
+            ] else "no readings yet"
+        if status != "scored":
+            return "warming_up", "waiting for the next rows to fill the detectors' windows"
+        return status, f"never sent: {', '.join(absent)}" if absent else ""

@@ -1,0 +1,67 @@
+"""The history in one or more files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from millwatch.pipeline.files import read_file, read_labels
+from millwatch.pipeline.history import histories
+from millwatch.pipeline.readings import Readings
+from millwatch.pipeline.rows import History
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.settings import Settings
+
+MOST_OVERLAP = 0.5  # of the shorter file's span; consecutive exports overlap far less
+
+
+def read_histories(
+    paths: Sequence[Path],
+    settings: Settings,
+    progress: Callable[[str, float], None],
+    name_by_file: bool = False,
+) -> list[History]:
+    """With `name_by_file`, a file with no asset column is the asset that it is named after."""
+    own = {
+        path: replace(settings, files=replace(settings.files, asset=path.name.split(".")[0]))
+        if name_by_file
+        else settings
+        for path in paths
+    }
+    found = histories(
+        _batches(own, None if name_by_file else settings.files.asset, progress), settings
+    )
+    if settings.detection.channels:
+        labelled = [read_labels(path, own[path]) for path in own]
+        for history in found:
+            faults = [labels[history.asset] for labels in labelled if history.asset in labels]
+            if faults:
+                history.labels = np.isin(history.time, np.concatenate([t[f] for t, f in faults]))
+    return found
+
+
+def _batches(
+    files: dict[Path, Settings], unnamed: str | None, progress: Callable[[str, float], None]
+) -> Iterator[Readings]:
+    """Refuses files that look like different machines under the one default name."""
+    spans: list[tuple[Path, int, int, set[str]]] = []
+    for path, settings in files.items():
+        times: list[int] = []
+        tags: set[str] = set()
+        for readings in read_file(path, settings, partial(progress, f"Reading {path.name}")):
+            if len(readings) and list(readings.assets) == [unnamed]:
+                times += [int(readings.time[0]), int(readings.time[-1])]
+                tags.update(*readings.layouts)
+            yield readings
+        if not times:
+            continue
+        for other, start, end, other_tags in spans:
+            shared = min(end, times[-1]) - max(start, times[0])
+            if tags & other_tags and shared > MOST_OVERLAP * min(end - start, times[-1] - times[0]):
+                raise Refusal(
+                    f"{other} and {path} cover the same time and have no asset column, so both "
+                    f"would be {unnamed!r}. If they are different machines, add --name-by-file"
+                )
+        spans.append((path, times[0], times[-1], tags))
