@@ -19,6 +19,7 @@ from millwatch.schemas.settings import Settings
 CONNECT_SECONDS = 10.0  # for an address that neither answers nor refuses
 REQUEST_SECONDS = 30.0  # Kafka's own default for a request
 IDLE_SECONDS = 0.2  # how soon `follow` hands control back when nothing comes
+SEND_WINDOW = 32  # records on their way at once: 16 MB of a model
 
 T = TypeVar("T")
 
@@ -103,15 +104,19 @@ def make_producer(settings: Settings, **overrides: Any) -> Producer:
 
 
 def send_records(settings: Settings, topic: str, records: Iterable[tuple[str, bytes]]) -> None:
-    """Write (key, value) pairs in order, and return once Kafka has them all."""
+    """Write (key, value) pairs, and return once Kafka has them all."""
     failures: list[KafkaError] = []
     producer = make_producer(settings, **{"message.timeout.ms": int(REQUEST_SECONDS * 1000)})
     try:
         for key, value in records:
             producer.produce(topic, value, key, on_delivery=lambda e, _: e and failures.append(e))
-            producer.flush()
+            if len(producer) >= SEND_WINDOW:
+                producer.flush()
             if failures:
-                raise KafkaException(failures[0])
+                break
+        producer.flush()
+        if failures:
+            raise KafkaException(failures[0])
     except KafkaException as error:
         raise explain(error.args[0], settings, f"write to topic {topic}") from None
 
