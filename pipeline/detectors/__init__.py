@@ -10,6 +10,13 @@ RESIDUAL = "residual"  # judges single rows, and always runs: it supplies the ex
 # Each is imported when it is first used, so that a model without networks loads no onnxruntime.
 _WINDOW_DETECTORS = {
     "cyfa-phase": "cyfa_phase.CyfaPhase",
+    "cyfa-spectral": "cyfa_spectral.CyfaSpectral",
+    "comet": "comet.Comet",
+    "usad": "usad.Usad",
+    "self-isolation": "self_isolation.SelfIsolation",
+    "self-isolation-ae": "self_isolation_ae.SelfIsolationAe",
+    "gdn": "gdn.Gdn",
+    "kda": "kda.Kda",
 }
 
 NAMES = (RESIDUAL, *_WINDOW_DETECTORS)

@@ -107,6 +107,10 @@ class WindowDetector(ABC):
     def forget(self, state: Arrays, slot: np.ndarray, lesson: np.ndarray) -> None:  # noqa: B027
         """Remove what lies near these lessons, which came from a real fault."""
 
+    def health(self, state: Arrays, slot: int) -> float:
+        """From 0 to 1: how well the adapted state fits, where the detector has its own measure."""
+        return 1.0
+
     @abstractmethod
     def explain(self, state: Arrays, window: Windows) -> str:
         """What is strange about one window, as a phrase in the plant's words."""

@@ -12,6 +12,7 @@ from torch.optim.adamw import adamw
 from millwatch.schemas.errors import Refusal
 
 FINE_TUNING_RATE = 0.1  # of the first training's learning rate, as COMET's article advises
+SENSOR_WINDOWS = 1024  # in one step: 128 windows of a pump's 8 sensors
 
 
 @contextmanager
@@ -34,6 +35,11 @@ def seeded(seed: int) -> Iterator[torch.device]:
 
 def tensor(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(np.ascontiguousarray(array)).to(device)
+
+
+def batch_size(sensors: int, most: int) -> int:
+    """Windows in a step of a network that runs per sensor: a wide machine's each teach more."""
+    return max(8, min(most, SENSOR_WINDOWS // sensors))
 
 
 def schedule(step: int, steps: int, warm_up: float = 0.05) -> float:

@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from numba import njit
 
+from millwatch.pipeline.detectors.sampling import LIMIT
 from millwatch.pipeline.detectors.window import Plan
 
 POINTS = 32  # the encoder's input; longer windows are pooled to this
 FEATURES = 16
 RECENT = 8  # rows whose level and swing a prototype remembers; no stride is longer
 MAX_PHASES = 24  # the hours of a day, as in the article
-MAX_CELLS = 4096  # rows x sensors in a window, which every checkpoint has to carry
-LIMIT = 50.0  # spreads; beyond this every value is equally wrong, and float16 stays finite
 QUIET = 0.05  # a swing below this, in spreads, counts as none
 
 
@@ -24,11 +23,11 @@ class Layout:
     prototypes: int  # per phase
 
     @classmethod
-    def choose(cls, plan: Plan, longest: int) -> "Layout":
+    def choose(cls, plan: Plan, room: int) -> "Layout":
         """Whole periods, or a whole fraction of one that the state or the history cannot hold."""
         if plan.period is None:
             return cls(POINTS, phases=1, prototypes=12)
-        room = max(2 * POINTS, min(longest, MAX_CELLS // len(plan.sensors)))
+        room = max(2 * POINTS, room)
         if plan.period <= room:
             length = plan.period * math.ceil(POINTS / plan.period)
         else:

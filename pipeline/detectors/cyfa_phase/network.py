@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from millwatch.pipeline.detectors.cyfa_phase.inputs import FEATURES, POINTS, Layout, summarise
-from millwatch.pipeline.detectors.sampling import Sampler, longest_window
+from millwatch.pipeline.detectors.sampling import Sampler, room_for_window
 from millwatch.pipeline.detectors.window import Plan, Series, Weights
 from millwatch.pipeline.networks.export import restore, store
 from millwatch.pipeline.networks.loop import FINE_TUNING_RATE, AdamW, schedule, seeded, tensor
@@ -56,7 +56,7 @@ class Encoder(nn.Module):
 
 
 def train(name: str, plan: Plan, fleet: Sequence[Series], start: Weights | None) -> Weights:
-    layout = Layout.of(start.options) if start else Layout.choose(plan, longest_window(fleet))
+    layout = Layout.of(start.options) if start else Layout.choose(plan, room_for_window(fleet))
     sampler = Sampler(name, fleet, layout.length, plan.seed)
     steps = sampler.steps(LEAST_STEPS, MOST_STEPS, len(plan.sensors) / 50)
     with seeded(plan.seed) as device:

@@ -1,0 +1,118 @@
+"""The detector: what runs in the worker."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from millwatch.pipeline.detectors import errors
+from millwatch.pipeline.detectors.comet import codebook
+from millwatch.pipeline.detectors.comet.patches import LENGTH, SCALE_OF, SCALES, STRIDE, Additions
+from millwatch.pipeline.detectors.sampling import bounded, windows_of
+from millwatch.pipeline.detectors.window import (
+    Arrays,
+    Judgement,
+    Plan,
+    Series,
+    Weights,
+    WindowDetector,
+    Windows,
+    stride_for,
+)
+from millwatch.pipeline.networks.session import Session
+
+CORESET_WINDOWS = 1024
+GATE = 2.0  # times the 99th percentile of a sensor's held-out |z - q|^2
+UNHEALTHY = 0.5  # with fewer patches than this on known codes, the trained codes return
+
+_FIRSTS = np.searchsorted(SCALE_OF, np.arange(len(SCALES)))
+
+
+class Comet(WindowDetector):
+    """Is each short stretch of each sensor near one of the few that the machine usually makes?
+
+    Patches of 2, 4 and 6 rows are embedded and matched with a codebook per scale (arXiv
+    2602.01635). An asset's codes follow its committed windows, so slow drift is followed while a
+    sudden fault is not. It sees nothing longer than 12 rows, and knows no phase.
+    """
+
+    name = "comet"
+    needs_torch = True
+    length = LENGTH
+    additions: ClassVar[Additions] = Additions()
+
+    def __init__(self, plan: Plan, weights: Weights) -> None:
+        super().__init__(plan, weights)
+        self._embed = Session(weights.networks["network"])
+        self._codes = np.ascontiguousarray(weights.arrays["codes"].swapaxes(1, 2))
+        self._mix = bool(weights.options["neighbour_mix"])
+        self.stride = stride_for(plan, STRIDE)
+        self.lesson_size = LENGTH * len(plan.sensors)  # the window is smaller than its embeddings
+
+    @classmethod
+    def train(cls, plan: Plan, fleet: Sequence[Series], start: Weights | None = None) -> Weights:
+        from millwatch.pipeline.detectors.comet.training import adapt, train
+
+        if start:
+            return adapt(cls.name, plan, fleet, start)
+        return train(cls.name, plan, fleet, cls.additions)
+
+    def prepare(self, series: Series) -> Arrays:
+        codes = self._codes.copy()
+        seen = np.zeros((len(SCALES), codes.shape[2]), bool)
+        windows = windows_of(series, LENGTH, CORESET_WINDOWS, "training")
+        z = self._embed(bounded(windows.values))[0]
+        seen[SCALE_OF, codebook.look_up(codes[None], seen[None], windows.slot, z, False)[0]] = True
+        rarity = np.stack(
+            [codebook.memory_scores(*scale) for scale in zip(codes, seen, strict=True)]
+        )
+        state = {"codes": codes, "seen": seen, "rarity": rarity.astype(np.float32)}
+        stack = {name: array[None] for name, array in state.items()}
+        parts, gaps = self._measure(stack, errors.held_out(series, LENGTH))
+        gates = GATE * np.quantile(np.maximum.reduceat(gaps, _FIRSTS, 2), 0.99, axis=0)
+        health = np.ones(1, np.float32)
+        return state | {
+            "usual": errors.usual(parts),
+            "gates": gates.astype(np.float32),
+            "health": health,
+        }
+
+    def score(self, state: Arrays, windows: Windows) -> Judgement:
+        sensors = self._by_scale(state, windows).mean(2)
+        lesson = bounded(windows.values).reshape(len(sensors), -1)
+        return Judgement(errors.overall(sensors), sensors, lesson)
+
+    def learn(self, state: Arrays, slot: np.ndarray, lesson: np.ndarray) -> None:
+        z = self._embed(np.ascontiguousarray(lesson).reshape(len(slot), LENGTH, -1))[0]
+        arrays = state["codes"], state["seen"], state["gates"], state["health"]
+        for n, one in enumerate(slot.tolist()):
+            codebook.adapt(*arrays, slot[n : n + 1], z[n : n + 1])
+            if state["health"][one, 0] < UNHEALTHY:
+                state["codes"][one] = self._codes
+
+    def health(self, state: Arrays, slot: int) -> float:
+        """The share of recently committed patches that lay near a code seen in training."""
+        return float(state["health"][slot, 0])
+
+    def explain(self, state: Arrays, window: Windows) -> str:
+        scores = self._by_scale(state, window)[0]
+        sensor = int(scores.mean(1).argmax())
+        span = self.plan.duration(SCALES[int(scores[sensor].argmax())][0])
+        return f"{self.plan.sensors[sensor]} matches no known pattern, most of all over {span}"
+
+    def _by_scale(self, state: Arrays, windows: Windows) -> np.ndarray:
+        """(n, sensors, scales), in the spreads of held-out windows."""
+        parts = self._measure(state, windows)[0]
+        return errors.excess(parts, state["usual"][windows.slot]).mean(3)
+
+    def _measure(self, state: Arrays, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+        """The score's parts (n, sensors, scales, parts), and each patch's |z - q|^2."""
+        slot, z = windows.slot, self._embed(bounded(windows.values))[0]
+        winners, gaps, around = codebook.look_up(state["codes"], state["seen"], slot, z, self._mix)
+        if self._mix:
+            share = codebook.QUANTISATION_SHARE
+            parts = np.sqrt(share * gaps + (1 - share) * around)[..., None]
+        else:
+            rarity = state["rarity"][slot[:, None, None], SCALE_OF, winners]
+            parts = np.stack([np.sqrt(gaps), rarity], 3)
+        return np.add.reduceat(parts, _FIRSTS, 2) / np.bincount(SCALE_OF)[:, None], gaps

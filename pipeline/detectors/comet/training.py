@@ -1,0 +1,175 @@
+"""Trains the encoder with its codebooks, and adapts both in a refit."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch.nn.functional import mse_loss, normalize
+
+from millwatch.pipeline.detectors.clusters import kmeans
+from millwatch.pipeline.detectors.comet.network import Encoder
+from millwatch.pipeline.detectors.comet.patches import (
+    FIRST_CODES,
+    LENGTH,
+    MOST_CODES,
+    SCALES,
+    WIDTH,
+    Additions,
+)
+from millwatch.pipeline.detectors.sampling import Sampler
+from millwatch.pipeline.detectors.window import Plan, Series, Weights
+from millwatch.pipeline.networks.export import restore, store
+from millwatch.pipeline.networks.loop import (
+    FINE_TUNING_RATE,
+    AdamW,
+    batch_size,
+    schedule,
+    seeded,
+    tensor,
+)
+
+RATE = 3e-3
+LEAST_STEPS, MOST_STEPS = 200, 1200
+COMMITMENT = 0.25  # the article's
+DECAY = 0.9  # of the moving averages, per step
+REVIEW = 20  # steps between looks for dead codes and for the need to grow
+DEAD = 0.02  # of an even share of the embeddings
+GROWTH = 16  # codes added while |z - q|^2 is above COARSE of the embeddings' variance
+COARSE = 0.02
+
+# The article's adaptation step.
+QUANTISATION, CONTRAST, TEMPERATURE = 0.7, 0.3, 0.1
+ADAPTATION_STEPS = 60  # few: nothing in its loss keeps the embedding from shrinking
+CONTRASTED = 256  # embeddings per scale and step
+GATE_QUANTILE = 0.99
+
+
+class Quantiser:
+    """One scale's codebook in training. Only the first `count` codes are in use."""
+
+    def __init__(self, z: torch.Tensor, additions: Additions) -> None:
+        self._additions = additions
+        self.count = FIRST_CODES if additions.growth else MOST_CODES
+        codes = torch.randn(MOST_CODES, WIDTH) * float(z.std())
+        if additions.kmeans_start:
+            codes[: self.count] = torch.from_numpy(kmeans(z.cpu().numpy(), self.count)[0])
+        self.codes = codes.to(z.device).requires_grad_(not additions.moving_average)
+        self._shares = torch.full((MOST_CODES,), 1 / self.count, device=z.device)
+
+    def quantise(self, z: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each embedding's code, with z's gradient, and the codebook and commitment losses."""
+        winners = nearest(z, self.codes[: self.count])
+        q = self.codes[winners]
+        with torch.no_grad():
+            shares = torch.bincount(winners, minlength=MOST_CODES) / len(z)
+            self._shares.lerp_(shares, 1 - DECAY)
+            if self._additions.moving_average:
+                pull = torch.zeros_like(self.codes).index_add_(0, winners, z - q) / len(z)
+                self.codes += (1 - DECAY) * pull / self._shares[:, None].clamp(min=1e-9)
+        if self._additions.moving_average:
+            return z + (q - z).detach(), COMMITMENT * mse_loss(z, q)
+        return z + (q - z).detach(), mse_loss(z, q.detach()) + mse_loss(q, z.detach())
+
+    @torch.no_grad()
+    def review(self, z: torch.Tensor) -> None:
+        """Restart dead codes and add new ones, at cluster centres of the worst-served embeddings."""
+        gaps = ((z - self.codes[nearest(z, self.codes[: self.count])]) ** 2).sum(1)
+        places = []
+        if self._additions.reset:
+            places += torch.nonzero(self._shares[: self.count] < DEAD / self.count).ravel().tolist()
+        if self.count < MOST_CODES and gaps.mean() > COARSE * z.var(0).sum():
+            places += range(self.count, self.count + GROWTH)
+            self.count += GROWTH
+        if places:
+            centres = kmeans(z[gaps >= gaps.median()].cpu().numpy(), len(places))[0]
+            self.codes[places] = tensor(centres, z.device)
+            self._shares[places] = 1 / self.count
+
+    def final(self) -> np.ndarray:
+        """(MOST_CODES, WIDTH). Spare places repeat the first code, which wins their ties."""
+        codes = self.codes.detach().cpu().numpy().copy()
+        codes[self.count :] = codes[0]
+        return codes
+
+
+@torch.no_grad()
+def nearest(z: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
+    gaps = torch.addmm((codes**2).sum(1), z, codes.T, alpha=-2)
+    return torch.from_numpy(gaps.cpu().numpy().argmin(1)).to(z.device)  # torch's is 10 times slower
+
+
+def _embed(encoder: Encoder, values: torch.Tensor) -> list[torch.Tensor]:
+    return [z.reshape(-1, WIDTH) for z in encoder.embed(values)]
+
+
+def train(name: str, plan: Plan, fleet: Sequence[Series], additions: Additions) -> Weights:
+    sensors = len(plan.sensors)
+    sampler = Sampler(name, fleet, LENGTH, plan.seed, "training")
+    steps, batch = (
+        sampler.steps(LEAST_STEPS, MOST_STEPS, sensors / 50),
+        batch_size(2 * sensors, 128),
+    )
+    with seeded(plan.seed) as device:
+        encoder = Encoder(sensors, additions).to(device)
+        with torch.no_grad():
+            first = _embed(encoder, tensor(sampler.draw(batch).values, device))
+        quantisers = [Quantiser(z, additions) for z in first]
+        optimiser = AdamW([*encoder.parameters(), *(q.codes for q in quantisers)], RATE)
+        for step in range(steps):
+            values = tensor(sampler.draw(batch).values, device)
+            embeddings = _embed(encoder, values)
+            loss = torch.zeros((), device=device)
+            for index, (z, quantiser) in enumerate(zip(embeddings, quantisers, strict=True)):
+                q, penalty = quantiser.quantise(z)
+                patches = encoder.patches(index, values, len(z) // (batch * sensors))
+                loss = (
+                    loss + penalty + mse_loss(encoder.scale(index).decode(q), patches.flatten(0, 2))
+                )
+            optimiser.descend(loss, schedule(step, steps))
+            if step % REVIEW == REVIEW - 1 and step < 0.8 * steps:
+                for z, quantiser in zip(embeddings, quantisers, strict=True):
+                    quantiser.review(z)
+        codes = np.stack([quantiser.final() for quantiser in quantisers])
+        return _weights(encoder, codes[:, : max(q.count for q in quantisers)], sampler, additions)
+
+
+def adapt(name: str, plan: Plan, fleet: Sequence[Series], start: Weights) -> Weights:
+    """The article's gradient step, on the embeddings that lie close to a code."""
+    sensors = len(plan.sensors)
+    additions = Additions(**{option: bool(value) for option, value in start.options.items()})
+    sampler = Sampler(name, fleet, LENGTH, plan.seed, "training")
+    with seeded(plan.seed) as device:
+        encoder = Encoder(sensors, additions)
+        restore(encoder, start)
+        codes = torch.tensor(start.arrays["codes"], device=device, requires_grad=True)
+        optimiser = AdamW([*encoder.to(device).parameters(), codes], RATE * FINE_TUNING_RATE)
+        for _ in range(ADAPTATION_STEPS):
+            values = tensor(sampler.draw(batch_size(2 * sensors, 128)).values, device)
+            loss = torch.zeros((), device=device)
+            for scale, z in enumerate(_embed(encoder, values)):
+                winners = nearest(z, codes[scale])
+                gaps = ((z - codes[scale][winners]) ** 2).mean(1)
+                passed = torch.nonzero(gaps <= gaps.quantile(GATE_QUANTILE)).ravel()
+                some = passed[tensor(sampler.random.permutation(len(passed))[:CONTRASTED], device)]
+                loss = loss + QUANTISATION * gaps[passed].mean()
+                loss = loss + CONTRAST * _contrast(z[some], winners[some])
+            optimiser.descend(loss / len(SCALES), clip=1.0)
+        return _weights(encoder, codes.detach().cpu().numpy(), sampler, additions)
+
+
+def _contrast(z: torch.Tensor, winners: torch.Tensor) -> torch.Tensor:
+    """Embeddings that share a code are each other's positives."""
+    unit, itself = normalize(z), torch.eye(len(z), dtype=torch.bool, device=z.device)
+    logits = (unit @ unit.T / TEMPERATURE).masked_fill(itself, -1e9).log_softmax(1)
+    positive = (winners[:, None] == winners) & ~itself
+    return -(logits * positive).sum() / positive.sum().clamp(min=1)
+
+
+def _weights(
+    encoder: Encoder, codes: np.ndarray, sampler: Sampler, additions: Additions
+) -> Weights:
+    options = {option: float(value) for option, value in asdict(additions).items()}
+    weights = store(encoder, sampler.draw(2).values, options)
+    weights.arrays["codes"] = np.ascontiguousarray(codes)
+    return weights

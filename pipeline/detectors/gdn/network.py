@@ -1,0 +1,92 @@
+"""The graph attention forecaster and its training."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+from torch.nn.functional import leaky_relu, mse_loss, normalize
+
+from millwatch.pipeline.detectors.gdn.detector import PAST, SMOOTHING
+from millwatch.pipeline.detectors.sampling import Sampler
+from millwatch.pipeline.detectors.window import Plan, Series, Weights
+from millwatch.pipeline.networks.export import restore, store
+from millwatch.pipeline.networks.loop import (
+    FINE_TUNING_RATE,
+    AdamW,
+    batch_size,
+    schedule,
+    seeded,
+    tensor,
+)
+
+WIDTH = 32
+NEIGHBOURS = 15  # the paper's, on 51 sensors
+RATE = 1e-2
+DELTA_WEIGHT = 0.5
+JITTER = 0.1  # spreads of noise on the input, so that a short history is not learned by heart
+LEAST_STEPS, MOST_STEPS = 300, 2000
+
+
+class Forecaster(nn.Module):
+    """The paper's network, with two changes that let it learn who drives whom, and which way.
+
+    Attention has a term in both sensors' embeddings. The paper's is a sum of one term for each,
+    so every sensor ranks its neighbours alike. And a sensor's own features bypass the attention,
+    so that a neighbour that moves against it is not averaged away.
+    """
+
+    def __init__(self, sensors: int) -> None:
+        super().__init__()
+        self.embeddings = nn.Parameter(torch.randn(sensors, WIDTH))
+        self.features = nn.Linear(PAST, WIDTH)
+        self.own = nn.Linear(PAST, WIDTH)
+        self.attention = nn.Linear(WIDTH, 2, bias=False)
+        self.query = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.head = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 2))
+
+    def edges(self, neighbours: int) -> torch.Tensor:
+        """(sensors, sensors) to add to the attention: the embeddings' term, and the top-k cut."""
+        unit = normalize(self.embeddings)
+        cosine = unit @ unit.T
+        cut = cosine.topk(min(neighbours + 1, len(unit))).values[:, -1:]
+        pairs = 4 * cosine + self.query(self.embeddings) @ unit.T
+        pairs = pairs - 4 * torch.eye(len(unit), device=unit.device)
+        return pairs.masked_fill(cosine < cut, -1e4)
+
+    def both(self, past: torch.Tensor, neighbours: int = NEIGHBOURS) -> torch.Tensor:
+        """(batch, PAST, sensors) to (batch, sensors, 2): the next value, and its difference."""
+        rows = past.transpose(1, 2)
+        features = self.features(rows)
+        ends = self.attention(features + self.embeddings)
+        logits = leaky_relu(ends[:, :, :1] + ends[:, :, 1:].transpose(1, 2), 0.2)
+        mixed = (logits + self.edges(neighbours)).softmax(2) @ features
+        return self.head((mixed + self.own(rows)).relu() * self.embeddings)
+
+    def forward(self, past: torch.Tensor) -> torch.Tensor:
+        return self.both(past)[:, :, 0]
+
+
+def train(name: str, plan: Plan, fleet: Sequence[Series], start: Weights | None) -> Weights:
+    sensors = len(plan.sensors)
+    sampler = Sampler(name, fleet, PAST + SMOOTHING, plan.seed, "training")
+    steps = sampler.steps(LEAST_STEPS, MOST_STEPS, sensors / 50)
+    with seeded(plan.seed) as device:
+        network = Forecaster(sensors)
+        if start:
+            restore(network, start)
+        optimiser = AdamW(
+            network.to(device).parameters(), RATE * (FINE_TUNING_RATE if start else 1)
+        )
+        for step in range(steps):
+            values = sampler.draw(batch_size(sensors, 64)).values[:, -PAST - 1 :]
+            past = values[:, :-1]
+            noise = JITTER * sampler.random.standard_normal(past.shape, past.dtype)
+            # An edge that is cut gets no gradient, so the graph starts whole and is then pruned.
+            neighbours = NEIGHBOURS if start or 2 * step >= steps else sensors
+            output = network.both(tensor(past + noise, device), neighbours)
+            loss = mse_loss(output[:, :, 0], tensor(values[:, -1], device))
+            if plan.delta:
+                difference = tensor(values[:, -1] - values[:, -2], device)
+                loss = loss + DELTA_WEIGHT * mse_loss(output[:, :, 1], difference)
+            optimiser.descend(loss, schedule(step, steps))
+        return store(network, past, {})

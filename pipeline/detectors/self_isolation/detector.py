@@ -1,0 +1,64 @@
+"""The detector: what runs in the worker."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from millwatch.pipeline.detectors.isolation import (
+    PATTERN,
+    IsolationDetector,
+    spacing_for,
+    stacked,
+    water_line,
+)
+from millwatch.pipeline.detectors.sampling import window_ends
+from millwatch.pipeline.detectors.self_isolation import memory
+from millwatch.pipeline.detectors.window import Arrays, Plan, Series, Weights
+
+PIN_LINES = 2.0  # only an operator's "this was normal" teaches a pattern so far above the line
+
+
+class SelfIsolation(IsolationDetector):
+    """Have the rows of a window ever stood apart from each other in this way before?
+
+    A fine and a coarse window become one short pattern, which is looked up in a bounded memory of
+    normal ones. It needs no training, and finds a spike and a stretched cycle alike. The pattern
+    averages over the sensors, so on a wide machine only a large fault in one of them shows.
+    """
+
+    name = "self-isolation"
+    needs_torch = False
+
+    @classmethod
+    def train(cls, plan: Plan, fleet: Sequence[Series], start: Weights | None = None) -> Weights:
+        return start or Weights({"spacing": spacing_for(cls.name, plan, fleet)})
+
+    def settle(self, state: Arrays, patterns: np.ndarray) -> np.ndarray:
+        state |= memory.empty()
+        stack, unbroken = stacked(state), np.zeros(len(patterns), bool)
+        first, second = (
+            patterns[window_ends(unbroken, 1, part)] for part in ("training", "held out")
+        )
+        # In a shuffled order the blocks go to the commonest keys, not to the earliest.
+        self._store(stack, np.random.default_rng(0).permutation(first))
+        raw = self.distance(stack, np.zeros(len(second), np.int64), second)
+        self._store(stack, second)
+        return raw
+
+    def distance(self, state: Arrays, slot: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+        return memory.recall(*memory.parts(state), slot, patterns)
+
+    def learn(self, state: Arrays, slot: np.ndarray, lesson: np.ndarray) -> None:
+        for n, one in enumerate(slot.tolist()):  # one at a time: each lesson moves the line
+            pinned = lesson[n : n + 1, PATTERN] > PIN_LINES * water_line(*state["line"][one])
+            patterns = np.ascontiguousarray(lesson[n : n + 1, :PATTERN])
+            memory.store(*memory.parts(state), slot[n : n + 1], patterns, pinned)
+            super().learn(state, slot[n : n + 1], lesson[n : n + 1])
+
+    def forget(self, state: Arrays, slot: np.ndarray, lesson: np.ndarray) -> None:
+        for one, row in zip(slot.tolist(), lesson, strict=True):
+            memory.remove(state, one, row[:PATTERN], water_line(*state["line"][one]))
+
+    def _store(self, stack: Arrays, patterns: np.ndarray) -> None:
+        slot = np.zeros(len(patterns), np.int64)
+        memory.store(*memory.parts(stack), slot, patterns, slot > 0)

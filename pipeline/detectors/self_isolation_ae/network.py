@@ -1,0 +1,60 @@
+"""The autoencoder of patterns and its training."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import l1_loss
+
+from millwatch.pipeline.detectors import isolation
+from millwatch.pipeline.detectors.isolation import PATTERN, POINTS
+from millwatch.pipeline.detectors.sampling import Sampler
+from millwatch.pipeline.detectors.window import Plan, Series, Weights, stride_for
+from millwatch.pipeline.networks.export import restore, store
+from millwatch.pipeline.networks.loop import FINE_TUNING_RATE, AdamW, schedule, seeded, tensor
+
+WIDTH, LATENT = 48, 5
+BATCH = 128
+RATE = 1e-2
+PATTERNS = 16_384  # of the fleet, to train on
+LEAST_STEPS, MOST_STEPS = 400, 3000
+
+
+class Autoencoder(nn.Module):
+    mean: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(self, patterns: np.ndarray) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(patterns.mean(0)))
+        self.register_buffer("spread", torch.tensor(patterns.std(0) + 0.01))
+        # The bounded middle cannot follow a pattern out of the range that it was trained on.
+        self.layers = nn.Sequential(
+            *(nn.Linear(PATTERN, WIDTH), nn.ReLU(), nn.Linear(WIDTH, LATENT), nn.Hardtanh()),
+            *(nn.Linear(LATENT, WIDTH), nn.ReLU(), nn.Linear(WIDTH, PATTERN)),
+        )
+
+    def forward(self, patterns: torch.Tensor) -> torch.Tensor:
+        return self.layers((patterns - self.mean) / self.spread) * self.spread + self.mean
+
+
+def train(name: str, plan: Plan, fleet: Sequence[Series], start: Weights | None) -> Weights:
+    spacing = int(start.options["spacing"]) if start else isolation.spacing_for(name, plan, fleet)
+    sampler = Sampler(name, fleet, spacing * POINTS, plan.seed)
+    most, newest = max(PATTERNS // len(fleet), 64), stride_for(plan, isolation.STRIDE)
+    patterns = np.concatenate(
+        [isolation.survey(series, spacing * POINTS, most, newest)[1] for series in fleet]
+    )
+    steps = sampler.steps(LEAST_STEPS, MOST_STEPS)
+    with seeded(plan.seed) as device:
+        network = Autoencoder(patterns)
+        if start:
+            restore(network, start)
+        optimiser = AdamW(
+            network.to(device).parameters(), RATE * (FINE_TUNING_RATE if start else 1)
+        )
+        for step in range(steps):
+            batch = tensor(patterns[sampler.random.integers(len(patterns), size=BATCH)], device)
+            optimiser.descend(l1_loss(network(batch), batch), schedule(step, steps))
+        return store(network, patterns, {"spacing": spacing})
