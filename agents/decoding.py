@@ -55,13 +55,13 @@ def decoder_for(source: Source, settings: Settings, births: Births | None = None
     return _SELF_CONTAINED[source.format](source, settings.timezone)
 
 
-def known_births(source: Source, settings: Settings) -> Births:
-    """Those that the workers have saved, and those still in the source's topic."""
+def known_births(source: Source, settings: Settings, tail: int | None = None) -> Births:
+    """Those that the workers have saved, and those in the topic (or each partition's `tail`)."""
     births = Births()
     if source.format == "sparkplug":
         if find_topics(connect_admin(settings), settings, [Topics.of(settings).births]):
             load_births(settings, source, births)
-        for record in read_records(settings, source.topic):
+        for record in read_records(settings, source.topic, tail=tail):
             if source.mqtt_topic == "key" and b"BIRTH" not in (record.key or b""):
                 continue
             if (message := message_of(source, record)) and message.kind == "BIRTH":

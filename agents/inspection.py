@@ -37,6 +37,7 @@ from millwatch.schemas.settings import Settings
 from millwatch.schemas.sources import Registry, Source
 
 MAX_SAMPLE_BYTES = 20_000_000  # about 300,000 readings: a few seconds' work
+BIRTH_SEARCH = 5_000_000  # records; a whole Sparkplug topic can hold billions
 RECORD_FILES = (".json", ".jsonl", ".ndjson", ".lp")  # a record a line, as a consumer prints them
 
 
@@ -63,7 +64,8 @@ def inspect_topic(settings: Settings, topic: str, count: int, registry: Registry
     source = next((s for s in settings.sources if s.topic == topic), Source(topic=topic))
     if source == Source(topic=topic):
         source = _recognised(topic, records, registry)
-    finding = _surveyed(source, settings, records, known_births(source, settings))
+    births = known_births(source, settings, max(count, BIRTH_SEARCH) // found.partitions)
+    finding = _surveyed(source, settings, records, births)
     finding.heading = f"Topic {topic}: {finding.heading}"
     return finding
 

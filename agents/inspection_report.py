@@ -67,7 +67,7 @@ def toml_of(settings: dict[str, Any]) -> str:
             tables += ["\n".join(_table(f"[[{name}]]", name, entry)) for entry in section]
         else:
             tables.append("\n".join(_table(f"[{name}]", name, section)))
-    return "\n\n".join(tables)
+    return "\n\n".join(table for table in tables if "\n" in table) or "# No settings are needed."
 
 
 def _table(title: str, path: str, record: msgspec.Struct) -> Iterator[str]:

@@ -15,7 +15,7 @@ BATCH = 64  # alerts a request, as Prometheus sends them
 # We always say when an alert ends. With a short life, our own outage would look like a recovery.
 LIFE = timedelta(days=1)
 # Alertmanager tells nobody of an alert that is over when it first hears of it. One that outlasted
-# its default group_wait would have been told, so it is sent as a brief alert of its own.
+# its default group_wait would surely have been told, so it is sent as a brief alert of its own.
 NOTICED_MS = 30_000
 MISSED_LIFE = timedelta(minutes=10)  # twice the default group_interval
 
@@ -62,6 +62,9 @@ def _alerts(entry: Entry, floods: dict[str, str]) -> Iterator[dict[str, Any]]:
     }
     annotations |= {name: text for name, text in optional.items() if text}
 
+    # An alert that began in the past skips group_wait, which a flood needs to come together.
+    began = now if entry.flood else alert.started_at
+
     def posted(name: str, severity: Severity, ends: datetime) -> dict[str, Any]:
         labels = {
             "alertname": f"Millwatch{name}",
@@ -72,7 +75,7 @@ def _alerts(entry: Entry, floods: dict[str, str]) -> Iterator[dict[str, Any]]:
             "incident": entry.incident,
         }
         # It refuses a start after the end, and an asset's clock can be ahead of ours.
-        starts = min(alert.started_at, now, ends)
+        starts = min(began, now, ends)
         return {"labels": labels, "annotations": annotations, "startsAt": starts, "endsAt": ends}
 
     firing = is_firing(alert)

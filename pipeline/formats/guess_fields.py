@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from millwatch.pipeline.formats.base import Record
@@ -14,11 +15,12 @@ _NAMES = {
     "device deviceid devicename",
     "tag": "tagpath tag tagname tagid sensor sensorid sensorname metric signal path name id",
     "value": "value v val reading",
-    "time": "timestamp timestampms sourcetimestamp eventtime time ts t datetime date",
+    "time": "timestamp timestampms sourcetimestamp eventtime time ts t datetime date at",
     "quality": "quality qualitycode q statuscode",
 }
 _GROUPS = ("values", "fields", "sensors", "readings", "measurements", "metrics", "data", "payload")
 _DEPTH = 4
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 
 
 def guess_fields(documents: Sequence[Any], record: Record) -> tuple[Fields, Dialect | None] | None:
@@ -37,6 +39,9 @@ def guess_fields(documents: Sequence[Any], record: Record) -> tuple[Fields, Dial
         matches = [p for name in names.split() for p, _ in leaves if _plain(p[-1]) == name]
         if matches:  # an item's own time comes before its record's
             found[field] = _written(min(matches, key=lambda path: path[0] != "item"))
+    for path, thing in leaves:
+        if isinstance(thing, datetime) or (isinstance(thing, str) and _ISO_TIME.match(thing)):
+            found.setdefault("time", _written(path))
     if "value" in found:
         if "tag" not in found and not record.key:
             return None

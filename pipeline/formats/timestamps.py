@@ -83,7 +83,7 @@ def _within_calendar(time: int) -> int:
 
 
 def _parse(text: str) -> datetime | float:
-    if len(text) <= _LONGEST_TIME:
+    if len(text) <= _LONGEST_TIME and text.isascii():
         if NUMERAL.fullmatch(text):
             return int(text) if text.isdigit() else float(text)
         try:

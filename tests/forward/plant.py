@@ -1,0 +1,68 @@
+"""Alerts as a worker would write them, and a webhook that keeps what it is sent."""
+
+import json
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from millwatch.schemas.messages import Alert, SensorEvidence
+
+BEGAN = datetime(2020, 3, 9, 10, 0, tzinfo=UTC)
+
+
+def step(asset, sequence=0, state=None, **changes):
+    fields = {
+        "id": f"{asset}-{sequence}",
+        "alert_id": f"alert-{asset}",
+        "asset": asset,
+        "timestamp": BEGAN + timedelta(minutes=sequence),
+        "kind": "anomaly",
+        "state": state or ("updated" if sequence else "opened"),
+        "severity": "minor",
+        "started_at": BEGAN,
+        "summary": f"{asset}: vibration 7.1 mm/s, expected 2.5",
+        "sensors": [SensorEvidence("vibration", 7.1, 2.5)],
+        "score": 1.5,
+        "sequence": sequence,
+    }
+    return Alert(**fields | changes)
+
+
+class Hook(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.status = lambda body: 200
+        self.requests = []  # (path, headers) of all, taken or not
+        self.bodies = []  # of those that it took
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    @property
+    def ids(self):
+        return [alert["id"] for body in self.bodies for alert in body["alerts"]]
+
+    def handle_error(self, *_):
+        """A forwarder was killed in mid-request."""
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((self.path, self.headers))
+        status = self.server.status(body)
+        if status == 200:
+            self.server.bodies.append(body)
+        self.send_response(status, f"about {self.path}")
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
