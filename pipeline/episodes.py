@@ -31,6 +31,12 @@ class Episode(Struct):
     def open(self) -> bool:
         return self.latest.state != "resolved"
 
+    @property
+    def ended_at(self) -> datetime | None:
+        """Of its first resolution: a verdict that is given afterwards adds another."""
+        ends = (step.timestamp for step in self.steps if step.state == "resolved")
+        return None if self.open else next(ends, self.latest.timestamp)
+
     def advance(self, alert: Alert) -> bool:
         """Take in a later step. False for a repeat, which changes nothing."""
         if alert.sequence <= self.latest.sequence:

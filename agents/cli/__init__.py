@@ -4,14 +4,22 @@ import sys
 
 import typer
 
+from millwatch.agents.cli.alerts import alerts
+from millwatch.agents.cli.answers import ack, mark, shelve
 from millwatch.agents.cli.backtest import backtest
+from millwatch.agents.cli.console import console
+from millwatch.agents.cli.demo import demo
 from millwatch.agents.cli.deploy import deploy
 from millwatch.agents.cli.doctor import doctor
 from millwatch.agents.cli.fit import fit
 from millwatch.agents.cli.forward import forward
 from millwatch.agents.cli.inspect import inspect
+from millwatch.agents.cli.models import models, promote, rollback
 from millwatch.agents.cli.publish import publish
+from millwatch.agents.cli.record import commands
 from millwatch.agents.cli.selftest import selftest
+from millwatch.agents.cli.simulate import simulate
+from millwatch.agents.cli.upkeep import maintenance, rebaseline, retire, tune
 from millwatch.agents.cli.worker import worker
 from millwatch.schemas.errors import Refusal
 
@@ -21,6 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, which can hold passwords
 )
+app.command()(demo)
 app.command()(fit)
 app.command()(backtest)
 app.command()(worker)
@@ -30,6 +39,20 @@ app.command()(selftest)
 app.command()(forward)
 app.command()(inspect)
 app.command()(publish)
+app.command()(simulate)
+app.command(rich_help_panel="Operating")(console)
+app.command(rich_help_panel="Operating")(alerts)
+app.command(rich_help_panel="Operating")(ack)
+app.command(rich_help_panel="Operating")(shelve)
+app.command(rich_help_panel="Operating")(mark)
+app.command(rich_help_panel="Operating")(maintenance)
+app.command(rich_help_panel="Operating")(rebaseline)
+app.command(rich_help_panel="Operating")(tune)
+app.command(rich_help_panel="Operating")(retire)
+app.command(rich_help_panel="Operating")(commands)
+app.command(rich_help_panel="Operating")(models)
+app.command(rich_help_panel="Operating")(promote)
+app.command(rich_help_panel="Operating")(rollback)
 
 
 def main() -> None:

@@ -11,8 +11,10 @@ function headline(alert) {
   return alert.summary.startsWith(prefix) ? alert.summary.slice(prefix.length) : alert.summary;
 }
 
-function endOf(episode) {
-  return episode.latest.state === "resolved" ? Date.parse(episode.latest.timestamp) : null;
+/** The time of its first resolution: a verdict that is given afterwards adds another. */
+function endOf({ latest, steps }) {
+  if (latest.state !== "resolved") return null;
+  return Date.parse((steps.find((step) => step.state === "resolved") ?? latest).timestamp);
 }
 
 function lasted(episode) {

@@ -1,0 +1,69 @@
+"""`millwatch simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from millwatch.agents.cli.options import Broker, Config, start
+from millwatch.schemas.errors import Refusal
+
+YEAR_SECONDS = 365 * 86_400
+
+
+def simulate(
+    pumps: Annotated[int, typer.Option(min=1, max=100_000, help="They are P101, P102, ...")] = 8,
+    step: Annotated[float, typer.Option(min=0.001, max=3600, help="Seconds between rows.")] = 1.0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same pumps.")] = 0,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ASSET:KIND:AFTER[:FOR]",
+            help="Inject bearing_wear, stuck_valve or sensor_bias, so many seconds from now or "
+            "from the start of the file. Repeatable.",
+        ),
+    ] = None,
+    duration: Annotated[
+        float | None,
+        typer.Option(min=0, max=YEAR_SECONDS, help="Seconds to run.", show_default="for ever"),
+    ] = None,
+    backfill: Annotated[
+        int, typer.Option(min=0, max=10_000_000, help="First send this many past rows at once.")
+    ] = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="Write a history, up to now, to this CSV file instead.")
+    ] = None,
+    rows: Annotated[
+        int, typer.Option(min=1, max=10_000_000, help="With --out: rows for each pump.")
+    ] = 3000,
+    broker: Broker = None,
+    config: Config = None,
+) -> None:
+    """Run a simulated plant of pumps into Kafka, or write its history to a file."""
+    import math
+
+    from millwatch.agents import simulation
+    from millwatch.agents.interrupts import until_interrupted
+    from millwatch.agents.publishing import native_source, publish_readings
+    from millwatch.pipeline.simulator import Plant
+    from millwatch.schemas.times import SECOND
+
+    settings = start(config, broker=broker)
+    if math.isnan(step) or math.isnan(duration or 0):
+        raise Refusal("--step and --duration must be numbers")
+    plant = Plant(pumps, seed, step)
+    now = simulation.present(plant)
+    first = now - (rows if out else backfill) * plant.step
+    if first < 0:
+        raise Refusal("those rows would begin before 1970: ask for fewer, or a shorter --step")
+    faults = [simulation.parse_fault(text, first if out else now) for text in fault or []]
+    plant.readings(now, 0, faults)  # refuses a fault on an unknown pump before anything is written
+    if out:
+        simulation.write_history(out, simulation.running(plant, first, now, lambda _: faults))
+        print(f"Wrote {rows:,} rows of each of {pumps:,} pumps to {out}.")
+        return
+    source = native_source(settings, None)
+    end = math.inf if duration is None else now + duration * SECOND
+    print(f"Sending the readings of {pumps:,} pumps to {source.topic}.", flush=True)
+    with until_interrupted():
+        publish_readings(settings, source, simulation.running(plant, first, end, lambda _: faults))

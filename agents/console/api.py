@@ -1,0 +1,159 @@
+"""The console's routes: its files, a view for each page, and commands."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from millwatch.agents.commanding import send_command
+from millwatch.agents.console import trends, views
+from millwatch.agents.console.board import Board
+from millwatch.agents.console.feed import Feed
+from millwatch.agents.console.guard import Guard, add_headers
+from millwatch.agents.console.load import load_view
+from millwatch.agents.moments import parse_moment
+from millwatch.pipeline import report
+from millwatch.pipeline.episodes import Entry
+from millwatch.schemas.commands import Command
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.settings import Settings
+
+STATIC = Path(__file__).parent / "static"
+MAX_BODY_BYTES = 32 << 10  # a command with every text at its limit is under 20 KB
+RECEIPT_SECONDS = 10.0  # after this the page says that the command is queued
+SENDERS = 4  # commands in flight; others wait their turn
+
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+
+
+class Answer(msgspec.Struct):
+    """Every page's view comes with what the masthead shows."""
+
+    view: Any  # None until the topics have been read
+    timezone: str
+    warning: str
+    unanswered: int
+
+
+class Api:
+    def __init__(self, settings: Settings, feed: Feed, plots: trends.Trends) -> None:
+        self._settings, self._feed, self._plots = settings, feed, plots
+        self._senders = ThreadPoolExecutor(SENDERS)  # their own, so that they never block a plot
+
+    def application(self) -> web.Application:
+        guard = Guard(self._settings.console)
+        app = web.Application(middlewares=[guard.check, _explain], client_max_size=MAX_BODY_BYTES)
+        app.on_response_prepare.append(add_headers)
+        for path in [*report.STATIC.iterdir(), *STATIC.iterdir()]:
+            if path.suffix in _TYPES:
+                route = "/" if path.name == "index.html" else f"/static/{path.name}"
+                app.router.add_get(route, _file(path))
+        app.router.add_get("/healthz", self._health)
+        for page in (self.fleet, self.asset, self.alert, self.load, self.trend):
+            app.router.add_get(f"/api/{page.__name__}", page)
+        app.router.add_post("/api/commands", self.command)
+        return app
+
+    async def _health(self, _: web.Request) -> web.Response:
+        """Kafka's absence is no failure here: a restart would not cure it, and the page says so."""
+        if self._feed.alive:
+            return web.Response(text="ok\n")
+        return web.Response(status=503, text="the reader of the topics has stopped\n")
+
+    async def fleet(self, request: web.Request) -> web.Response:
+        texts = [request.query.get(name, "") for name in ("search", "condition", "flood")]
+        pages = [_whole(request, name, 0) for name in ("alerts_page", "assets_page")]
+        return self._answer(views.fleet_view, *texts, *pages)
+
+    async def asset(self, request: web.Request) -> web.Response:
+        return self._answer(views.asset_view, request.query.get("name", ""))
+
+    async def alert(self, request: web.Request) -> web.Response:
+        return self._answer(views.alert_view, request.query.get("id", ""))
+
+    async def load(self, request: web.Request) -> web.Response:
+        return self._answer(load_view, _whole(request, "days", 7))
+
+    async def trend(self, request: web.Request) -> web.Response:
+        board = self._feed.board
+        with board.lock:
+            if (watched := board.assets.get(request.query.get("asset", ""))) is None:
+                raise views.Unknown("no such asset is being watched")
+            if raised := board.alert(request.query.get("alert", "")):
+                extent = trends.around(watched, raised)
+            elif (span := _whole(request, "span", 0)) in trends.SPANS:
+                extent = trends.recent(watched, span)
+            else:
+                raise Refusal(f"span must be one of {trends.SPANS} seconds")
+        return _json(await asyncio.to_thread(self._plots.of, extent))
+
+    async def command(self, request: web.Request) -> web.Response:
+        """Takes a command without its id and time. Answers with its entry, or null if queued."""
+        zone, now = self._feed.board.zone, datetime.now(UTC)
+        try:
+            fields = msgspec.json.decode(
+                await request.read(), type=dict[str, str | float | bool | None]
+            )
+            times = {
+                name: parse_moment(text, zone, now)
+                for name in ("until", "start", "end")
+                if isinstance(text := fields.get(name), str)
+            }
+            command = msgspec.convert(fields | times | {"id": uuid.uuid4().hex, "at": now}, Command)
+        except ValueError as error:
+            raise Refusal(f"bad command: {error}") from None
+        receipt = await asyncio.get_running_loop().run_in_executor(
+            self._senders, send_command, self._settings, command, RECEIPT_SECONDS
+        )
+        return _json(receipt and Entry.of(receipt, zone))
+
+    def _answer(self, view: Callable[..., object], *arguments: object) -> web.Response:
+        feed, now = self._feed, time.time()
+        caught_up = feed.caught_up
+        board: Board = feed.board
+        with board.lock:
+            shown = view(board, now, *arguments) if caught_up else None
+            waiting = sum(views.unanswered(episode.latest) for episode in board.open_alerts(now))
+            return _json(Answer(shown, board.zone.key, feed.warning, waiting))
+
+
+@web.middleware
+async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        status = 404 if isinstance(refusal, views.Unknown) else 400
+        return web.Response(status=status, text=str(refusal))
+
+
+def _file(path: Path) -> Handler:
+    body = path.read_bytes()
+
+    async def serve(_: web.Request) -> web.Response:
+        return web.Response(body=body, content_type=_TYPES[path.suffix], charset="utf-8")
+
+    return serve
+
+
+def _json(record: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(record), content_type="application/json")
+
+
+def _whole(request: web.Request, name: str, default: int) -> int:
+    try:
+        return int(request.query.get(name) or default)
+    except ValueError:
+        raise Refusal(f"{name} must be a whole number") from None

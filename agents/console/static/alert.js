@@ -1,0 +1,49 @@
+// The Alert page: the evidence, and the buttons that answer it.
+"use strict";
+
+const KINDS = { anomaly: "Anomaly", sensor: "Sensor fault", silence: "Silence" };
+
+function sensorRow({ name, actual, expected, unit }) {
+  const known = actual !== null && expected !== null, change = actual - expected;
+  const size = Math.max(Math.abs(actual), Math.abs(expected)) / 100;
+  const resolution = known && change ? Math.min(size, Math.abs(change) / 10) : size;
+  const amount = (value) => (value === null ? "–" : `${number(value, resolution)} ${unit}`);
+  return el("tr", el("td.text", el("b", name)), el("td.number", amount(actual)), el("td.number.soft", amount(expected)),
+    el("td.number", known ? `${change > 0 ? "+" : ""}${amount(change)}` : "–"));
+}
+
+function alertPage() {
+  const head = el("div.stack"), foot = el("div.columns"), plot = livePlot([]);
+  function show({ episode, asset }) {
+    const { latest, worst } = episode, open = latest.state !== "resolved", anomaly = latest.kind === "anomaly";
+    const shown = open ? latest : worst, severity = open ? latest.severity : worstSeverity(episode);
+    const quiet = !open || Boolean(latest.shelved_until);
+    const answers = [
+      open && !latest.acknowledged_by && "Acknowledge", open && "Shelve",
+      anomaly && latest.verdict !== "normal" && "This was normal", anomaly && latest.verdict !== "real" && "This was real",
+    ];
+    const findings = shown.evidence.map((item) => el("tr", el("td.name", item.detector), el("td.number", score(item.score)), el("td.text", item.finding)));
+    update(head,
+      el(`section.panel.headline.${severity}.${quiet ? "quiet" : ""}`,
+        el("h1", el("a", { href: address("asset", { name: latest.asset }) }, latest.asset), `: ${headline(shown)}`),
+        facts([
+          ["Severity", badge(severity, quiet)],
+          ["Kind", KINDS[latest.kind]],
+          ["Began", clock.short(latest.started_at)],
+          ["State", open ? "Open" : `Resolved after ${lasted(episode)}`],
+          ["Answer", answerTo(latest)],
+          ["Model", shown.model],
+        ]),
+        el("div.row", commandButtons(answers, { asset: latest.asset, alert_id: latest.alert_id }), el("span.grow"), asset.status && assetButtons(asset.status))),
+      shown.sensors.length + findings.length > 0 && el("div.columns",
+        panel("Sensors that show it", [], table(["Sensor", ">Actual", ">Expected", ">Difference"], shown.sensors.map(sensorRow), "No single sensor.")),
+        findings.length > 0 && panel("What the detectors saw", [], table(["Detector", ">Score", "Finding"], findings))));
+    const steps = episode.steps.map((step) =>
+      el("tr", el("td", clock.short(step.timestamp)), el("td.soft", step.state), el("td.text", headline({ ...latest, ...step }))));
+    update(foot,
+      panel("History", [], table(["Time", "Step", "What"], steps.reverse())),
+      panel("Commands", [], commandTable(asset.entries.filter((entry) => entry.alert_id === latest.alert_id))));
+    plot.refresh({ alert: latest.alert_id }, asset, worst.sensors.map((sensor) => sensor.name));
+  }
+  return { title: "Alert", node: el("div.stack", head, plot.node, foot), show };
+}

@@ -1,0 +1,92 @@
+// The buttons that give commands, and the dialog that asks who and why and shows the receipt.
+"use strict";
+
+const SHELF_MS = 8 * 3600 * 1000; // a shift
+
+function field(label, name, properties = {}) {
+  return el("label", label, el("input", { name, ...properties }));
+}
+
+function timeField(label, name, time) {
+  const value = time ? clock.full(time).slice(0, -3).replace(" ", "T") : "";
+  return field(`${label} (${clock.zone})`, name, { type: "datetime-local", value, required: Boolean(time) });
+}
+
+// By label: the command's fixed fields, what it does, and the fields that it asks for.
+const COMMANDS = {
+  "Acknowledge": [{ type: "acknowledge" }, "Tells the others that somebody has seen it. The alert stays open."],
+  "Shelve": [{ type: "shelve" }, "Keeps alerts of this kind on this asset quiet for a while. Scoring goes on.",
+    () => timeField("Until", "until", Date.now() + SHELF_MS)],
+  "This was normal": [{ type: "mark", verdict: "normal" }, "This pattern stays quiet from now on. A different fault still raises an alert."],
+  "This was real": [{ type: "mark", verdict: "real" }, "This pattern is kept out of all learning."],
+  "Maintenance": [{ type: "maintenance" }, "No alerts and no learning. With no times it starts at once and lasts until it is ended.",
+    () => [timeField("From", "start"), timeField("Until", "end")]],
+  "End maintenance": [{ type: "end_maintenance" }, "Ends the present window or, if there is none, cancels the planned ones."],
+  "Tune": [{ type: "tune" }, "Sensitivity 2 doubles the scores and 0.5 halves them. A change below the minimum never alerts.",
+    ({ sensors, units }) => [
+      el("label", "Sensor", el("select", { name: "sensor" }, el("option", { value: "" }, "All sensors"),
+        sensors.map((name) => el("option", { value: name }, Object.hasOwn(units, name) ? `${name} (${units[name]})` : name)))),
+      field("Sensitivity", "sensitivity", { type: "number", min: 0.01, max: 100, step: "any", placeholder: "unchanged" }),
+      field("Minimum change, in the sensor's units", "min_change", { type: "number", min: 0, step: "any", placeholder: "unchanged" }),
+    ]],
+  "Re-baseline": [{ type: "rebaseline" }, "Learns afresh what is normal, as after an overhaul. Open alerts resolve. It can be undone."],
+  "Undo re-baseline": [{ type: "undo_rebaseline" }, "Goes back to the baseline from before the last re-baseline."],
+  "Promote shadow": [{ type: "promote" }, "Makes the shadow model the live one on this asset. Open alerts are kept."],
+  "Roll back": [{ type: "rollback" }, "Goes back to the model that served this asset before. Open alerts are kept."],
+  "Retire": [{ type: "retire" }, "Forgets this asset and all that it has learned, and resolves its alerts. It cannot be undone."],
+};
+
+function commandButtons(labels, target, status) {
+  return labels.filter(Boolean).map((label) =>
+    el(label === "Acknowledge" ? "button.primary" : "button", { onclick: () => askCommand(label, target, status) }, label));
+}
+
+function assetButtons(status) {
+  const labels = ["Maintenance", "End maintenance", "Tune", "Re-baseline", status.can_undo_rebaseline && "Undo re-baseline"];
+  const buttons = commandButtons(labels, { asset: status.asset }, status);
+  // The key makes `update` replace the button, and so its list of sensors, when that list changes.
+  buttons[2].dataset.key = JSON.stringify(status.sensors);
+  return buttons;
+}
+
+function askCommand(label, target, status) {
+  const [fixed, meaning, extra] = COMMANDS[label];
+  const receipt = el("output", { hidden: true }), send = el("button.primary", label);
+  const close = el("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const inputs = el("div.stack", extra?.(status),
+    field("Your name", "by", { required: true, pattern: ".*\\S.*", maxLength: 256, value: localStorage.getItem("by") ?? "" }),
+    field("Why", "why", { maxLength: 2000, autocomplete: "off" }));
+  const form = el("form.stack", { onsubmit: submit },
+    el("h2", `${target.asset}: ${label}`), el("p.soft", meaning), inputs, receipt, el("div.row", close, send));
+  const dialog = el("dialog", { onclose: () => dialog.remove() }, form);
+
+  function report(text, refused) {
+    Object.assign(receipt, { textContent: text, hidden: false, className: refused ? "refused" : "" });
+  }
+
+  async function submit(event) {
+    event.preventDefault();
+    const command = { ...fixed, ...target };
+    for (const input of form.elements) {
+      if (input.name && input.value) command[input.name] = input.type === "number" ? input.valueAsNumber : input.value;
+    }
+    localStorage.setItem("by", command.by);
+    send.disabled = true;
+    close.textContent = "Close";
+    report("Waiting for the worker's answer…");
+    try {
+      const entry = await ask("commands", {}, { method: "POST", body: JSON.stringify(command) });
+      if (entry && !entry.accepted) throw new Refused(entry.reason);
+      report(entry ? `Done: ${entry.reason}` : "Queued: no worker has answered yet. The command waits in Kafka for one.");
+      inputs.hidden = send.hidden = true;
+      close.focus();
+      refresh();
+    } catch (error) {
+      report(error instanceof Refused ? `Refused: ${error.message}` : "No answer from the console. Check the asset's commands before you try again.", true);
+      send.disabled = false;
+    }
+  }
+
+  document.body.append(dialog);
+  dialog.showModal();
+}

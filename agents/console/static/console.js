@@ -1,0 +1,60 @@
+// Chooses the page from the address, keeps it fresh, and says loudly when it cannot.
+"use strict";
+
+const REFRESH_MS = 2000;
+const VIEW_PATIENCE_MS = 10000;
+const PAGES = new Map([["fleet", fleetPage], ["asset", assetPage], ["alert", alertPage], ["load", loadPage]]);
+
+const main = document.querySelector("main"), byId = (id) => document.getElementById(id);
+let route, page, timer, turn = 0, lastAnswer = null;
+
+function navigate() {
+  const [, wanted, search] = /^#?([^?]*)\??(.*)$/s.exec(location.hash);
+  route = { name: PAGES.has(wanted) ? wanted : "fleet", query: Object.fromEntries(new URLSearchParams(search)) };
+  page = PAGES.get(route.name)(route.query);
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${route.name}` ? "page" : null;
+  scrollTo(0, 0);
+  refresh();
+}
+
+/** Change the present page's search, filter or period. */
+function narrow(changes) {
+  Object.assign(route.query, changes);
+  history.replaceState(null, "", address(route.name, Object.entries(route.query).filter(([, value]) => value)));
+  refresh();
+}
+
+function warn(text) {
+  Object.assign(byId("warning"), { textContent: text, hidden: !text });
+}
+
+function present({ view, timezone, warning, unanswered }) {
+  if (clock.zone !== timezone) clock.use(timezone);
+  lastAnswer = Date.now();
+  warn(warning);
+  byId("clock").textContent = `${clock.full(lastAnswer).slice(0, -3)} ${timezone}`;
+  byId("waiting").textContent = unanswered ? `${count(unanswered)} unanswered` : "";
+  document.title = `${unanswered ? `(${unanswered}) ` : ""}${page.title} · Millwatch`;
+  if (!view) return fill(main, el("p.empty", "Reading the fleet from Kafka…"));
+  if (main.firstChild !== page.node) fill(main, page.node);
+  page.show(view);
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const mine = ++turn;
+  const answer = await ask(route.name, route.query, { patience: VIEW_PATIENCE_MS }).catch((error) => error);
+  if (mine !== turn) return; // a newer request has overtaken this one
+  timer = setTimeout(refresh, answer.view === null ? REFRESH_MS / 4 : REFRESH_MS);
+  if (answer instanceof Refused) {
+    warn("");
+    fill(main, el("p.empty", `Nothing to show: ${answer.message}.`));
+  } else if (answer instanceof Error) {
+    warn(`No answer from the console.${lastAnswer ? ` This is how things stood at ${clock.short(lastAnswer)}.` : ""}`);
+  } else {
+    present(answer);
+  }
+}
+
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,0 +1,74 @@
+// The Fleet page: open alerts first, then every asset's condition.
+"use strict";
+
+function pager(query, name, found, size) {
+  if (found <= size) return null;
+  const last = Math.ceil(found / size) - 1, page = Math.min(last, Number(query[name] ?? 0));
+  const turn = (label, to) => el("button", { disabled: to < 0 || to > last, value: to, onclick: () => narrow({ [name]: to }) }, label);
+  const range = `${count(page * size + 1)} to ${count(Math.min(found, (page + 1) * size))} of ${count(found)}`;
+  return el("div.row.pager", el("span.soft", range), turn("Previous", page - 1), turn("Next", page + 1));
+}
+
+function floodRow(flood) {
+  return linkRow(`${flood.severity}.${flood.unanswered ? "unanswered" : ""}`,
+    el("td", badge(flood.severity)),
+    el("td.name", el("a", { href: address("fleet", { flood: flood.id }) }, `Flood of ${count(flood.size)}`)),
+    el("td.text", flood.summary),
+    el("td.soft", clock.short(flood.started_at)),
+    el("td", `${count(flood.unanswered)} unanswered`));
+}
+
+function openAlertRow(alert) {
+  return linkRow(alertClasses(alert),
+    el("td", badge(alert.severity, Boolean(alert.shelved_until))),
+    el("td.name", { title: alert.asset }, el("a", { href: address("alert", { id: alert.alert_id }) }, alert.asset)),
+    el("td.text", headline(alert)),
+    el("td.soft", clock.short(alert.started_at)),
+    el(isUnanswered(alert) ? "td" : "td.soft", answerTo(alert)));
+}
+
+function assetRow(asset) {
+  const sensors = asset.sensors + asset.unscored_sensors;
+  return linkRow("",
+    el("td.name", { title: asset.name }, el("a", { href: address("asset", { name: asset.name }) }, asset.name)),
+    el("td", asset.severity ? badge(asset.severity) : el(BLIND.includes(asset.condition) ? "span.blind" : "span.soft", CONDITIONS[asset.condition])),
+    el("td.number", score(asset.score), meter(`score.${asset.severity ?? ""}`, (asset.score ?? 0) / 2)),
+    el("td.text.soft", asset.detail),
+    el("td.number.soft", sensors ? `${asset.sensors} of ${sensors}` : "–"),
+    el("td.soft", asset.model ?? "–"),
+    el("td.soft", clock.short(asset.timestamp)));
+}
+
+function fleetPage(query) {
+  const search = el("input.search", {
+    type: "search", placeholder: "Search assets and alerts", ariaLabel: "Search", value: query.search ?? "",
+    oninput: () => narrow({ search: search.value, alerts_page: 0, assets_page: 0 }),
+  });
+  const body = el("div.stack");
+  function show(view) {
+    const total = Object.values(view.conditions).reduce((sum, assets) => sum + assets, 0);
+    const among = (names) => names.reduce((sum, name) => sum + (view.conditions[name] ?? 0), 0);
+    const resting = among(["off", "settling", "maintenance"]);
+    const present = Object.keys(CONDITIONS).filter((name) => view.conditions[name] || name === query.condition);
+    const filter = choice(
+      [["", `All ${count(total)}`], ...present.map((name) => [name, `${CONDITIONS[name]} ${count(among([name]))}`])],
+      query.condition ?? "", (condition) => narrow({ condition, assets_page: 0 }));
+    const nothing = query.search ? "No open alert matches." : "No open alerts.";
+    update(body,
+      figures([
+        [count(view.open), view.open === 1 ? "open alert" : "open alerts"],
+        [count(view.unanswered), "unanswered"],
+        [count(view.shelved), "shelved"],
+        [`${count(among(["scored"]))} of ${count(total)}`, "assets scored"],
+        [percent(among(["scored"]), total - resting), "coverage of running assets"],
+      ]),
+      panel(query.flood ? "Open alerts of one flood" : "Open alerts", query.flood && el("a", { href: "#fleet" }, "Show all"),
+        table(["Severity", "Asset", "What", "Began", "Answer"], [...view.floods.map(floodRow), ...view.alerts.map(openAlertRow)], nothing),
+        pager(query, "alerts_page", view.alerts_found, view.page_rows)),
+      panel("Assets", filter,
+        table(["Asset", "Condition", ">Score", "", ">Sensors scored", "Model", "As of"], view.assets.map(assetRow),
+          total ? "No asset matches." : "No assets yet. They appear once a worker has had their readings."),
+        pager(query, "assets_page", view.assets_found, view.page_rows)));
+  }
+  return { title: "Fleet", node: el("div.stack", el("div.row", el("h1.grow", "Fleet"), search), body), show };
+}

@@ -1,0 +1,96 @@
+// Pieces that several of the console's pages use.
+"use strict";
+
+const PATIENCE_MS = 60000; // above the longest that the server waits for Kafka and a receipt
+
+const CONDITIONS = {
+  scored: "Scored", learning: "Learning", warming_up: "Warming up", settling: "Settling", off: "Off",
+  maintenance: "Maintenance", no_data: "No usable data", silent: "Silent", stale: "Not reported",
+};
+const BLIND = ["no_data", "silent", "stale"];
+
+class Refused extends Error {}
+
+async function ask(path, query, { patience = PATIENCE_MS, ...options } = {}) {
+  // The page's own address may hold a user name and password, which fetch would refuse.
+  const url = new URL(`api/${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
+  const response = await fetch(url, { headers: { "X-Millwatch": "1" }, signal: AbortSignal.timeout(patience), ...options });
+  if (response.ok) return response.json();
+  throw new (response.status === 400 || response.status === 404 ? Refused : Error)(await response.text());
+}
+
+function address(page, query = {}) {
+  return `#${page}?${new URLSearchParams(query)}`;
+}
+
+/** Like `fill`, but what has not changed stays, and with it the focus and any selected text. */
+function update(node, ...children) {
+  const next = el("div", children), old = [...node.childNodes];
+  if (old.length !== next.childNodes.length) return fill(node, [...next.childNodes]);
+  [...next.childNodes].forEach((child, i) => {
+    if (child.isEqualNode(old[i])) return;
+    const container = ["DIV", "SECTION", "TABLE", "TBODY"].includes(child.nodeName);
+    if (container && child.cloneNode().isEqualNode(old[i].cloneNode())) update(old[i], [...child.childNodes]);
+    else old[i].replaceWith(child);
+  });
+}
+
+/** A table row that leads where its first link does. */
+function linkRow(classes, ...cells) {
+  const follow = (event) => event.target.closest("a") || String(getSelection()) || event.currentTarget.querySelector("a").click();
+  return el(`tr.link.${classes}`, { onclick: follow }, cells);
+}
+
+function facts(pairs) {
+  return el("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+}
+
+function meter(classes, part) {
+  const bar = el("i");
+  bar.style.width = `${Math.round(100 * Math.min(1, part))}%`;
+  return el(`span.meter.${classes}`, bar);
+}
+
+function score(value) {
+  return value === null ? "–" : number(value, Math.max(0.01, value / 100));
+}
+
+function isUnanswered(alert) {
+  return alert.state !== "resolved" && !(alert.acknowledged_by || alert.shelved_until || alert.verdict);
+}
+
+function answerTo(alert) {
+  const answers = [
+    alert.shelved_until && alert.state !== "resolved" && `Shelved until ${clock.short(alert.shelved_until)}`,
+    alert.verdict && `Marked ${alert.verdict}`,
+    alert.acknowledged_by && `Acknowledged by ${alert.acknowledged_by}`,
+  ].filter(Boolean);
+  return answers.join(" · ") || (alert.state === "resolved" ? "" : "Unanswered");
+}
+
+function alertClasses(alert) {
+  return `${alert.severity}.${isUnanswered(alert) ? "unanswered" : alert.shelved_until ? "shelved" : ""}`;
+}
+
+/** Fetches and shows a plot's rows. A slow answer never holds up the rest of the page. */
+function livePlot(controls) {
+  const plot = new Plot(controls);
+  let wanted = null, busy = false;
+  async function load() {
+    busy = true;
+    const asked = wanted;
+    const trend = await ask("trend", asked.query).catch((error) => ({ chart: null, message: `Cannot plot: ${error.message}` }));
+    busy = false;
+    if (String(new URLSearchParams(wanted.query)) !== String(new URLSearchParams(asked.query))) return load();
+    plot.show({ ...wanted.content, ...trend });
+    if (trend.message.endsWith("…")) setTimeout(() => busy || !plot.node.isConnected || load(), 300);
+  }
+  plot.refresh = (query, { status, episodes, entries }, leading) => {
+    plot.node.hidden = !status;
+    if (!status) return;
+    wanted = { query: { asset: status.asset, ...query }, content: { units: status.units, episodes, entries, leading } };
+    if (!busy) load();
+  };
+  plot.show({ message: "Reading the rows…" });
+  return plot;
+}

@@ -1,0 +1,194 @@
+"""What the Fleet, Asset and Alert pages show. Each answer is small, however large the fleet."""
+
+import re
+from collections import Counter
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice
+
+from msgspec import Struct
+
+from millwatch.agents.console.board import Board
+from millwatch.agents.console.trends import SPANS, default_span
+from millwatch.pipeline.episodes import Entry, Episode
+from millwatch.pipeline.floods import SEVERITIES, find_floods
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.messages import Alert, AssetStatus, Severity
+
+PAGE_ROWS = 100  # of any list; the search and the pager reach the rest
+# Conditions in which an asset ought to be watched and is not, the worst first.
+BLIND = ("stale", "silent", "no_data")
+
+
+class Unknown(Refusal):
+    """The page names something that the board does not have."""
+
+
+class AssetRow(Struct):
+    name: str
+    condition: str
+    detail: str
+    score: float | None
+    timestamp: datetime | None
+    sensors: int
+    unscored_sensors: int
+    model: str | None
+    severity: Severity | None  # of its worst open alert that is not shelved
+
+
+class FloodRow(Struct):
+    id: str
+    summary: str
+    severity: Severity
+    started_at: datetime
+    size: int
+    unanswered: int
+
+
+class FleetView(Struct):
+    conditions: dict[str, int]  # of all assets, whatever the search
+    open: int
+    unanswered: int
+    shelved: int
+    floods: list[FloodRow]
+    alerts: list[Alert]
+    alerts_found: int
+    assets: list[AssetRow]
+    assets_found: int
+    page_rows: int = PAGE_ROWS
+
+
+class AssetView(Struct):
+    status: AssetStatus | None  # a gateway has alerts and no status
+    condition: str | None
+    episodes: list[Episode]
+    entries: list[Entry]
+    span: int
+    spans: tuple[int, ...] = SPANS
+
+
+class AlertView(Struct):
+    episode: Episode
+    asset: AssetView
+
+
+def unanswered(alert: Alert) -> bool:
+    return not (alert.acknowledged_by or alert.shelved_until or alert.verdict)
+
+
+def fleet_view(
+    board: Board,
+    now: float,
+    search: str = "",
+    condition: str = "",
+    flood: str = "",
+    alerts_page: int = 0,
+    assets_page: int = 0,
+) -> FleetView:
+    """A search, or the choice of one flood, lists a flood's alerts one by one."""
+    search = search.strip().casefold()
+    every = [episode.latest for episode in board.open_alerts(now)]
+    floods = find_floods(alert for alert in every if not alert.shelved_until)
+    if chosen := [f for f in floods if any(alert.alert_id == flood for alert in f.alerts)]:
+        alerts, floods = chosen[0].alerts, []
+    elif search:
+        alerts, floods = every, []
+    else:
+        grouped = {alert.alert_id for group in floods for alert in group.alerts}
+        alerts = [alert for alert in every if alert.alert_id not in grouped]
+    alerts = sorted((a for a in alerts if search in a.summary.casefold()), key=_urgency)
+
+    worst: dict[str, Severity] = {}
+    for alert in sorted(every, key=lambda alert: SEVERITIES.index(alert.severity)):
+        if not alert.shelved_until:
+            worst[alert.asset] = alert.severity
+    conditions = {name: watched.condition(now) for name, watched in board.assets.items()}
+    matching = {alert.asset for alert in alerts} if search else set()
+    found = [
+        name
+        for name, its in conditions.items()
+        if condition in ("", its) and (search in name.casefold() or name in matching)
+    ]
+    found.sort(
+        key=lambda name: (
+            -SEVERITIES.index(worst[name]) if name in worst else 1,
+            conditions[name] not in BLIND,
+            _natural(name),
+        )
+    )
+    return FleetView(
+        conditions=Counter(conditions.values()),
+        open=len(every),
+        unanswered=sum(map(unanswered, every)),
+        shelved=sum(alert.shelved_until is not None for alert in every),
+        floods=[
+            FloodRow(
+                group.alerts[0].alert_id,
+                group.summary,
+                group.severity,
+                group.started_at,
+                len(group.alerts),
+                sum(map(unanswered, group.alerts)),
+            )
+            for group in floods[-PAGE_ROWS:]
+        ],
+        alerts=alerts[_page(alerts_page, len(alerts))],
+        alerts_found=len(alerts),
+        assets=[
+            _asset_row(board.assets[name].status, conditions[name], worst.get(name))
+            for name in found[_page(assets_page, len(found))]
+        ],
+        assets_found=len(found),
+    )
+
+
+def asset_view(board: Board, now: float, name: str) -> AssetView:
+    watched, episodes = board.assets.get(name), board.alerts_of(name)
+    if watched is None and not episodes:
+        raise Unknown(f"no asset is named {name}")
+    entries = (entry for entry in reversed(board.entries) if entry.asset in (name, None))
+    return AssetView(
+        watched.status if watched else None,
+        watched.condition(now) if watched else None,
+        episodes[:PAGE_ROWS],
+        list(islice(entries, PAGE_ROWS)),
+        default_span(watched) if watched else SPANS[0],
+    )
+
+
+def alert_view(board: Board, now: float, alert_id: str) -> AlertView:
+    if (raised := board.alert(alert_id)) is None:
+        raise Unknown(f"there is no alert {alert_id} among the open and the recent ones")
+    return AlertView(raised.episode, asset_view(board, now, raised.episode.latest.asset))
+
+
+def _urgency(alert: Alert) -> tuple[bool, bool, int, float]:
+    shelved, rank = alert.shelved_until is not None, SEVERITIES.index(alert.severity)
+    return shelved, not unanswered(alert), -rank, -alert.started_at.timestamp()
+
+
+def _page(number: int, rows: int) -> slice:
+    """A list can shrink under its reader, who then gets the last page."""
+    first = PAGE_ROWS * max(0, min(number, (rows - 1) // PAGE_ROWS))
+    return slice(first, first + PAGE_ROWS)
+
+
+@lru_cache(maxsize=50_000)
+def _natural(name: str) -> str:
+    """P9 comes before P10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.casefold())
+
+
+def _asset_row(status: AssetStatus, condition: str, severity: Severity | None) -> AssetRow:
+    stale = condition == "stale"
+    return AssetRow(
+        status.asset,
+        condition,
+        "no worker has reported on it lately" if stale else status.detail,
+        status.score if condition == "scored" else None,
+        status.timestamp,
+        len(status.sensors),
+        len(status.unscored_sensors),
+        status.model,
+        severity,
+    )

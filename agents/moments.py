@@ -1,0 +1,29 @@
+"""Times as people type them into a command."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from millwatch.schemas.errors import Refusal
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def parse_moment(text: str, zone: ZoneInfo, origin: datetime) -> datetime:
+    """A length after `origin`, such as `8h`, or a date and time. With no offset it is in `zone`."""
+    try:
+        if length := re.fullmatch(r"\+?(\d+(?:\.\d+)?) ?([smhd])", text.strip()):
+            return origin + timedelta(seconds=float(length[1]) * _SECONDS[length[2]])
+        moment = datetime.fromisoformat(text.strip())
+        if moment.tzinfo is None:
+            moment = moment.replace(tzinfo=zone)
+            if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+                raise Refusal(
+                    f"the clocks in {zone.key} change at {text}, so it names two times or none: "
+                    "choose another, or add its offset from UTC"
+                )
+        return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise Refusal(
+            f"{text!r} is not a time: write a length such as 30m, 8h or 2d, or 2026-03-01 14:00"
+        ) from None
