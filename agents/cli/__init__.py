@@ -17,6 +17,7 @@ from millwatch.agents.cli.inspect import inspect
 from millwatch.agents.cli.models import models, promote, rollback
 from millwatch.agents.cli.publish import publish
 from millwatch.agents.cli.record import commands
+from millwatch.agents.cli.refit import refit
 from millwatch.agents.cli.selftest import selftest
 from millwatch.agents.cli.simulate import simulate
 from millwatch.agents.cli.upkeep import maintenance, rebaseline, retire, tune
@@ -51,6 +52,7 @@ app.command(rich_help_panel="Operating")(tune)
 app.command(rich_help_panel="Operating")(retire)
 app.command(rich_help_panel="Operating")(commands)
 app.command(rich_help_panel="Operating")(models)
+app.command(rich_help_panel="Operating")(refit)
 app.command(rich_help_panel="Operating")(promote)
 app.command(rich_help_panel="Operating")(rollback)
 
