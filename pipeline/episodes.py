@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from millwatch.pipeline.floods import SEVERITIES
 from millwatch.schemas import commands
 from millwatch.schemas.messages import Alert, AlertState, Severity
 
@@ -20,7 +21,7 @@ class Step(Struct, gc=False):
 
 class Episode(Struct):
     latest: Alert
-    worst: Alert  # the step with the highest score: a resolution no longer shows the trouble
+    worst: Alert  # the gravest step: a resolution no longer shows the trouble
     steps: list[Step]
 
     @classmethod
@@ -42,11 +43,15 @@ class Episode(Struct):
         if alert.sequence <= self.latest.sequence:
             return False
         self.latest = alert
-        if alert.state != "resolved" and (alert.score or 0) >= (self.worst.score or 0):
+        if alert.state != "resolved" and _gravity(alert) >= _gravity(self.worst):
             self.worst = alert
         self.steps.append(_step(alert))
         del self.steps[1 : 1 - MAX_STEPS]
         return True
+
+
+def _gravity(alert: Alert) -> tuple[int, float]:
+    return SEVERITIES.index(alert.severity), alert.score or 0
 
 
 def _step(alert: Alert) -> Step:

@@ -25,9 +25,11 @@ def console(
     import threading
 
     from millwatch.agents.console.server import serve_console
+    from millwatch.agents.console.trends import compile_plots
     from millwatch.agents.interrupts import until_interrupted
 
     settings = start(config, broker=broker, console__host=host, console__port=port)
     with until_interrupted(), serve_console(settings) as url:
         print(f"The console is at {url}", flush=True)
+        compile_plots()
         threading.Event().wait()

@@ -1,5 +1,6 @@
 """`millwatch maintenance`, `rebaseline`, `tune` and `retire`: commands about an asset."""
 
+import math
 from datetime import UTC, datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -87,8 +88,6 @@ def tune(
     config: Config = None,
 ) -> None:
     """Make an asset or one of its sensors more or less sensitive."""
-    import math
-
     given = [value for value in (sensitivity, min_change) if value is not None]
     if not given or not all(map(math.isfinite, given)):
         raise Refusal("give a number for --sensitivity, --min-change or both")

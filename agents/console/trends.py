@@ -15,7 +15,7 @@ from millwatch.agents.console.board import Raised, Watched
 from millwatch.agents.console.feed import arrival
 from millwatch.agents.topics import Topics
 from millwatch.pipeline.report.charts import Chart, Charts
-from millwatch.pipeline.trace import TRACE
+from millwatch.pipeline.trace import TRACE, Trace
 from millwatch.schemas.errors import Refusal
 from millwatch.schemas.settings import Settings
 from millwatch.schemas.times import SECOND, to_micros
@@ -70,6 +70,14 @@ def around(watched: Watched, raised: Raised) -> Extent:
         if episode.ended_at
         else _FOREVER,
     )
+
+
+def compile_plots() -> None:
+    """The first plot after an install would otherwise wait seconds for its kernels."""
+    row, cell = np.zeros(1), np.zeros((1, 1))
+    charts = Charts()
+    charts.add(Trace(None, ("",), (), [""], row, row, row, row, cell, cell, cell, cell))
+    charts.chart("")
 
 
 class _Reader(threading.Thread):

@@ -17,11 +17,17 @@ from zoneinfo import ZoneInfo
 from millwatch.agents import simulation
 from millwatch.agents.cli.progress import progress_bar
 from millwatch.agents.commanding import send_command
+from millwatch.agents.console.server import serve_console
+from millwatch.agents.console.trends import compile_plots
 from millwatch.agents.embedded import EmbeddedBroker
 from millwatch.agents.logs import configure_logs
+from millwatch.agents.model_store import publish_model
 from millwatch.agents.outputs import alert_steps, receipts
+from millwatch.agents.publishing import publish_readings
 from millwatch.agents.terminal import print_alert
+from millwatch.pipeline.history import histories
 from millwatch.pipeline.simulator import Fault, FaultKind, Plant
+from millwatch.pipeline.training.fit import fit
 from millwatch.schemas.commands import Deploy
 from millwatch.schemas.errors import Refusal
 from millwatch.schemas.settings import ENV_PREFIX, Settings
@@ -33,10 +39,10 @@ HISTORY_ROWS = 3000  # 25 duty cycles
 BACKFILL_ROWS = 600  # sent at once: they fill the detectors' windows and the console's plots
 LOG_LINES = 20  # of a worker that failed
 
-# Pump, fault, and when it begins and ends, in seconds. The first has just begun as the plant
-# comes on line. All three come again in each round, which shows what "This was normal" does.
+# Pump, fault, and when it begins and ends, in seconds. All three come again in each round,
+# which shows what "This was normal" does.
 SCRIPT: tuple[tuple[str, FaultKind, int, int], ...] = (
-    ("P103", "bearing_wear", -8, 100),
+    ("P103", "bearing_wear", 0, 100),
     ("P106", "stuck_valve", 12, 70),
     ("P102", "sensor_bias", 30, 130),
 )
@@ -65,12 +71,14 @@ def run_demo(duration: float | None, port: int | None) -> None:
         _train_and_deploy(settings, plant, check_worker)
 
         print(f"\nThe console is at {url}")
+        print(f"The other commands reach this plant with --broker {settings.broker}")
         print(f"The plant is running. Every {ROUND_SECONDS // 60} minutes it gets these faults:")
         for asset, kind, begin, _ in SCRIPT:
             when = f"after {begin} s" if begin > 0 else "at once"
             print(f"  {asset}  {kind.replace('_', ' ')}, {when}")
         print("Alerts follow. Ctrl-C ends the demo.\n", flush=True)
         publishing = parts.enter_context(_running(settings, plant))
+        threading.Thread(target=compile_plots, daemon=True).start()
         deadline = time.monotonic() + (math.inf if duration is None else duration)
         for alert in parts.enter_context(closing(alert_steps(settings))):
             if alert:
@@ -117,8 +125,6 @@ def _worker(settings: Settings, folder: Path) -> Iterator[Callable[[], None]]:
 
 
 def _start_console(parts: ExitStack, settings: Settings, port: int | None) -> str:
-    from millwatch.agents.console.server import serve_console
-
     if port is not None:
         settings.console.port = port
     try:
@@ -130,9 +136,6 @@ def _start_console(parts: ExitStack, settings: Settings, port: int | None) -> st
 
 
 def _train_and_deploy(settings: Settings, plant: Plant, check_worker: Callable[[], None]) -> None:
-    from millwatch.agents.model_store import publish_model
-    from millwatch.pipeline.history import histories
-    from millwatch.pipeline.training.fit import fit
 
     print(f"Training on {HISTORY_ROWS:,} rows of history from each of {PUMPS} pumps.", flush=True)
     first = simulation.present(plant) - (HISTORY_ROWS + BACKFILL_ROWS) * plant.step
@@ -152,7 +155,6 @@ def _train_and_deploy(settings: Settings, plant: Plant, check_worker: Callable[[
 
 @contextmanager
 def _running(settings: Settings, plant: Plant) -> Iterator[Future[int]]:
-    from millwatch.agents.publishing import publish_readings
 
     origin, stop = simulation.present(plant), threading.Event()
     batches = simulation.running(

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from millwatch.agents.console.server import serve_console
+from millwatch.agents.topic_admin import ensure_topics
 from tests.kafka.broker import require
 
 PATIENCE_MS = 30_000  # CI shares two cores with a broker and a worker
@@ -29,3 +31,18 @@ def page(browser):
     yield page
     context.close()
     assert errors == []
+
+
+@pytest.fixture
+def settings(kafka_settings):
+    """An installation with its topics and no worker, for a plant in Berlin."""
+    kafka_settings.timezone = "Europe/Berlin"
+    kafka_settings.console.port = 0
+    ensure_topics(kafka_settings)
+    return kafka_settings
+
+
+@pytest.fixture
+def console(settings):
+    with serve_console(settings) as url:
+        yield url

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from millwatch.pipeline.report.envelope import EXTREMES
 from millwatch.pipeline.trace import Trace
 from millwatch.schemas.messages import Alert, AssetStatus, SensorEvidence
 from millwatch.schemas.times import SECOND, to_micros
@@ -67,3 +68,9 @@ def trace(assets=("P101",), first=0, rows=100, sensors=("vibration", "current"))
         np.full(shape, 2.5, np.float32),
         np.full(shape, 0.5, np.float32),
     )
+
+
+def unpack(chart):
+    """Each bucket's first and last second after noon, and its cells."""
+    seconds = (np.frombuffer(chart.times).reshape(-1, 2) - to_micros(NOON) / 1000) / 1000
+    return seconds, np.frombuffer(chart.cells, "<f4").reshape(len(seconds), -1, EXTREMES)

@@ -9,19 +9,11 @@ from millwatch.pipeline import report as report_module
 from millwatch.pipeline.episodes import MAX_STEPS, Episode
 from millwatch.pipeline.report import Report, charts
 from millwatch.pipeline.report.charts import Charts
-from millwatch.pipeline.report.envelope import EXTREMES
 from millwatch.pipeline.trace import OFF
 from millwatch.schemas.commands import Acknowledge, Receipt
-from millwatch.schemas.times import to_micros
-from tests.console.records import NOON, alert, status, trace
+from tests.console.records import NOON, alert, status, trace, unpack
 
 MARKUP = '</script><img src=x onerror="window.hacked=1">'
-
-
-def unpack(chart):
-    """Each bucket's first and last second after noon, and its cells."""
-    seconds = (np.frombuffer(chart.times).reshape(-1, 2) - to_micros(NOON) / 1000) / 1000
-    return seconds, np.frombuffer(chart.cells, "<f4").reshape(len(seconds), -1, EXTREMES)
 
 
 def chart_of(*traces, limit=100):

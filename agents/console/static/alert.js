@@ -13,10 +13,10 @@ function sensorRow({ name, actual, expected, unit }) {
 }
 
 function alertPage() {
-  const head = el("div.stack"), foot = el("div.columns"), plot = livePlot([]);
+  const head = el("div.stack"), evidence = el("div.columns"), foot = el("div.columns"), plot = livePlot([]);
   function show({ episode, asset }) {
     const { latest, worst } = episode, open = latest.state !== "resolved", anomaly = latest.kind === "anomaly";
-    const shown = open ? latest : worst, severity = open ? latest.severity : worstSeverity(episode);
+    const shown = open ? latest : worst, { severity } = shown;
     const quiet = !open || Boolean(latest.shelved_until);
     const answers = [
       open && !latest.acknowledged_by && "Acknowledge", open && "Shelve",
@@ -34,10 +34,11 @@ function alertPage() {
           ["Answer", answerTo(latest)],
           ["Model", shown.model],
         ]),
-        el("div.row", commandButtons(answers, { asset: latest.asset, alert_id: latest.alert_id }), el("span.grow"), asset.status && assetButtons(asset.status))),
-      shown.sensors.length + findings.length > 0 && el("div.columns",
-        panel("Sensors that show it", [], table(["Sensor", ">Actual", ">Expected", ">Difference"], shown.sensors.map(sensorRow), "No single sensor.")),
-        findings.length > 0 && panel("What the detectors saw", [], table(["Detector", ">Score", "Finding"], findings))));
+        el("div.row", commandButtons(answers, { asset: latest.asset, alert_id: latest.alert_id }), el("span.grow"), asset.status && assetButtons(asset))));
+    update(evidence,
+      shown.sensors.length > 0 && panel("Sensors that show it", [], table(["Sensor", ">Actual", ">Expected", ">Difference"], shown.sensors.map(sensorRow))),
+      findings.length > 0 && panel("What the detectors saw", [], table(["Detector", ">Score", "Finding"], findings)));
+    evidence.hidden = !evidence.firstChild;
     const steps = episode.steps.map((step) =>
       el("tr", el("td", clock.short(step.timestamp)), el("td.soft", step.state), el("td.text", headline({ ...latest, ...step }))));
     update(foot,
@@ -45,5 +46,5 @@ function alertPage() {
       panel("Commands", [], commandTable(asset.entries.filter((entry) => entry.alert_id === latest.alert_id))));
     plot.refresh({ alert: latest.alert_id }, asset, worst.sensors.map((sensor) => sensor.name));
   }
-  return { title: "Alert", node: el("div.stack", head, plot.node, foot), show };
+  return { title: "Alert", node: el("div.stack", head, evidence, plot.node, foot), show };
 }

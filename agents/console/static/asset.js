@@ -4,7 +4,7 @@
 function episodeRow(episode) {
   const { latest, worst } = episode, over = latest.state === "resolved";
   return linkRow(over ? "" : alertClasses(latest),
-    el("td", over ? badge(worstSeverity(episode), true) : badge(latest.severity, Boolean(latest.shelved_until))),
+    el("td", over ? badge(worst.severity, true) : badge(latest.severity, Boolean(latest.shelved_until))),
     el("td.text", el("a", { href: address("alert", { id: latest.alert_id }) }, headline(over ? worst : latest))),
     el("td.soft", clock.short(latest.started_at)),
     el("td.soft", lasted(episode)),
@@ -39,7 +39,7 @@ function assetPage(query) {
       el("div.row", el("h1", query.name),
         status && el(`span.tag.${BLIND.includes(condition) ? "blind" : ""}`, CONDITIONS[condition]),
         el("span.soft.grow", condition === "stale" ? "no worker has reported on it lately" : status?.detail),
-        status && assetButtons(status)),
+        status && assetButtons(view)),
       status && facts([
         ["Watched since", status.first_seen && clock.short(status.first_seen)],
         ["Rows", `${count(status.rows)}, ${percent(status.scored_rows, status.rows)} scored`],

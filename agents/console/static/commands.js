@@ -41,11 +41,12 @@ function commandButtons(labels, target, status) {
     el(label === "Acknowledge" ? "button.primary" : "button", { onclick: () => askCommand(label, target, status) }, label));
 }
 
-function assetButtons(status) {
-  const labels = ["Maintenance", "End maintenance", "Tune", "Re-baseline", status.can_undo_rebaseline && "Undo re-baseline"];
+function assetButtons({ status, entries }) {
+  const windows = status.status === "maintenance" || entries.some((entry) => entry.accepted && entry.action.startsWith("Maintenance"));
+  const labels = ["Tune", "Maintenance", windows && "End maintenance", "Re-baseline", status.can_undo_rebaseline && "Undo re-baseline"];
   const buttons = commandButtons(labels, { asset: status.asset }, status);
   // The key makes `update` replace the button, and so its list of sensors, when that list changes.
-  buttons[2].dataset.key = JSON.stringify(status.sensors);
+  buttons[0].dataset.key = JSON.stringify(status.sensors);
   return buttons;
 }
 

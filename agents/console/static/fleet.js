@@ -33,10 +33,10 @@ function assetRow(asset) {
     el("td.name", { title: asset.name }, el("a", { href: address("asset", { name: asset.name }) }, asset.name)),
     el("td", asset.severity ? badge(asset.severity) : el(BLIND.includes(asset.condition) ? "span.blind" : "span.soft", CONDITIONS[asset.condition])),
     el("td.number", score(asset.score), meter(`score.${asset.severity ?? ""}`, (asset.score ?? 0) / 2)),
-    el("td.text.soft", asset.detail),
     el("td.number.soft", sensors ? `${asset.sensors} of ${sensors}` : "–"),
     el("td.soft", asset.model ?? "–"),
-    el("td.soft", clock.short(asset.timestamp)));
+    el("td.soft", clock.short(asset.timestamp)),
+    el("td.text.soft", asset.detail));
 }
 
 function fleetPage(query) {
@@ -66,7 +66,7 @@ function fleetPage(query) {
         table(["Severity", "Asset", "What", "Began", "Answer"], [...view.floods.map(floodRow), ...view.alerts.map(openAlertRow)], nothing),
         pager(query, "alerts_page", view.alerts_found, view.page_rows)),
       panel("Assets", filter,
-        table(["Asset", "Condition", ">Score", "", ">Sensors scored", "Model", "As of"], view.assets.map(assetRow),
+        table(["Asset", "Condition", ">Score", ">Sensors scored", "Model", "As of", "Note"], view.assets.map(assetRow),
           total ? "No asset matches." : "No assets yet. They appear once a worker has had their readings."),
         pager(query, "assets_page", view.assets_found, view.page_rows)));
   }

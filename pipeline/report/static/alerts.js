@@ -22,11 +22,6 @@ function lasted(episode) {
   return end === null ? "still open" : duration(end - Date.parse(episode.latest.started_at));
 }
 
-function worstSeverity(episode) {
-  const seen = [episode.worst, ...episode.steps].map((step) => step.severity);
-  return ["critical", "major", "minor"].find((severity) => seen.includes(severity));
-}
-
 function commandTable(entries) {
   const rows = entries.map((entry) =>
     el("tr",

@@ -69,7 +69,7 @@ class Plot {
       .map((episode) => ({
         start: Date.parse(episode.latest.started_at),
         end: endOf(episode) ?? Math.max(end, newest),
-        severity: worstSeverity(episode),
+        severity: episode.worst.severity,
       }))
       .filter((span) => span.end >= start && span.start <= end);
     const from = Math.max(0, buckets.at(start) - 1), to = Math.min(buckets.length - 1, buckets.at(end) + 1);

@@ -26,7 +26,7 @@ function listAssets() {
 function alertRow(episode, focus) {
   const { worst, latest } = episode;
   return el("tr.link", { onclick: () => focus(episode), title: "Zoom to this alert" },
-    el("td", badge(worstSeverity(episode))),
+    el("td", badge(episode.worst.severity)),
     el("td", clock.full(latest.started_at)),
     el("td", lasted(episode)),
     el("td.text",

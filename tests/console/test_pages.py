@@ -1,0 +1,137 @@
+import time
+from datetime import UTC, datetime
+
+from playwright.sync_api import expect
+
+from millwatch.agents.console import trends
+from millwatch.agents.console.server import serve_console
+from millwatch.agents.topics import Topics, partition_of
+from millwatch.schemas import commands
+from millwatch.schemas.messages import Comparison, DetectorEvidence
+from millwatch.schemas.times import SECOND
+from tests.console.operator import button, give
+from tests.console.plant import answering, send
+from tests.console.records import alert, status, trace, unpack
+from tests.worker.harness import produce, wait_for
+
+NAME = '<img src=x onerror="alert(1)"> #1/a?b=c&d%20'
+
+
+def test_a_fleet_of_5000_is_paged_searched_and_kept_live(settings, console, page):
+    flooded = [alert(f"P{n}", began=n) for n in range(300)]
+    opened = {step.asset: [step.alert_id] for step in flooded}
+    fleet = [status(f"P{n}", open_alerts=opened.get(f"P{n}", [])) for n in range(4999)]
+    send(settings, *flooded, *fleet, status("new", status="learning", detail="9 rows to go"))
+    page.goto(console)
+    expect(page.locator(".figures")).to_contain_text("4,999 of 5,000assets scored99.9%")
+    expect(page.locator("tr.unanswered")).to_contain_text(["300 assets turned abnormal together"])
+    expect(page).to_have_title("(300) Fleet · Millwatch")
+    expect(page.locator("#warning")).to_have_text("No worker is running: nothing is watched.")
+    assert page.locator("tbody tr").count() == 101
+    answer = page.request.get(f"{console}api/fleet", headers={"X-Millwatch": "1"})
+    assert 10_000 < len(answer.body()) < 40_000
+
+    button(page, "Next").click()
+    expect(page.locator(".pager")).to_contain_text("101 to 200 of 5,000")
+    button(page, "Learning 1").click()
+    expect(page.locator("tbody").last.locator("tr")).to_contain_text(["9 rows to go"])
+    button(page, "All 5,000").click()
+    page.get_by_label("Search").fill("p4321")
+    expect(page.locator("tbody tr")).to_have_count(1)
+
+    produce(settings, [("P4321", b"\xff not JSON")], Topics.of(settings).alerts)
+    send(settings, status("P4321", open_alerts=["P4321-9000"]), alert("P4321", began=9000))
+    expect(page.locator("tr.unanswered")).to_contain_text(["P4321"])
+    expect(page.get_by_label("Search")).to_be_focused()
+    produce(settings, [("P4321", None)], Topics.of(settings).status)  # it is retired
+    expect(page.locator("main")).to_contain_text("No asset matches.")
+
+    page.goto(f"{console}#fleet")
+    page.get_by_text("Flood of 300").click()
+    expect(page.locator("tr.unanswered")).to_have_count(100)
+    page.get_by_text("Alarm load").click()
+    expect(page.locator(".figures")).to_contain_text("0.030alerts per asset-day301in 9998")
+
+
+def test_every_button_sends_its_command_and_names_stay_text(settings, console, page):
+    step = alert(NAME, sensor=NAME, evidence=[DetectorEvidence("residual", 2.4, NAME)])
+    facts = {"sensors": [NAME], "can_undo_rebaseline": True, "shadow": Comparison("bbbb", 7, 1, 2)}
+    rows = trace([NAME], sensors=[NAME])
+    send(settings, step, status(NAME, open_alerts=[step.alert_id], **facts), rows)
+    page.goto(console)
+    page.locator("tr.unanswered").click()
+    expect(page.locator("h1")).to_have_text(step.summary)
+    expect(page.locator(".columns").first).to_contain_text(f"{NAME}7.10 mm/s2.50 mm/s+4.60 mm/s")
+    expect(page.locator(".columns").first).to_contain_text(f"residual2.40{NAME}")
+    expect(page.locator(".lane .title")).to_have_text(["Score", NAME])
+
+    with answering(settings) as sent:
+        assert give(page, "Acknowledge", why=NAME) == "Done: so"
+        assert give(page, "Shelve", until="2030-07-01T06:00") == "Done: so"
+        assert give(page, "This was normal", why="no") == "Refused: so"
+        assert "names two times or none" in give(page, "Shelve", until="2030-10-27T02:30")
+        give(page, "This was real")
+        expect(page.locator("main")).to_contain_text(f"anaAcknowledge · {NAME}Done: so")
+        page.locator("h1 a").click()
+        expect(page.locator("h1")).to_have_text(NAME)
+        expect(page.locator("main")).to_contain_text("2 alerts against the live model's 1")
+        give(page, "Tune", sensor=NAME, min_change="0")
+        give(page, "Maintenance", start="2030-01-01T06:00")
+        for label in ["End maintenance", "Re-baseline", "Undo re-baseline"]:
+            give(page, label)
+        for label in ["Promote shadow", "Roll back", "Retire"]:
+            give(page, label)
+    assert page.locator("img").count() == 0
+
+    assert {(command.asset, command.by) for command in sent} == {(NAME, "ana")}
+    assert [type(command).__name__ for command in sent] == [
+        *("Acknowledge", "Shelve", "Mark", "Mark", "Tune", "Maintenance", "EndMaintenance"),
+        *("Rebaseline", "UndoRebaseline", "Promote", "Rollback", "Retire"),
+    ]
+    seen, shelved, normal, real, tuned, window, *_ = sent
+    assert (seen.alert_id, seen.why) == (step.alert_id, NAME)
+    assert shelved.until == datetime(2030, 7, 1, 4, tzinfo=UTC)  # Berlin's summer, not Denver's
+    assert (normal.verdict, real.verdict) == ("normal", "real")
+    assert (tuned.sensor, tuned.sensitivity, tuned.min_change) == (NAME, None, 0)
+    assert isinstance(window, commands.Maintenance)
+    assert (window.start, window.end) == (datetime(2030, 1, 1, 5, tzinfo=UTC), None)
+
+
+def test_the_plot_follows_its_own_asset_and_the_page_says_when_the_console_is_gone(settings, page):
+    place = partition_of("P1", 3)
+    neighbour = next(f"P1{n}" for n in range(99) if partition_of(f"P1{n}", 3) == place)
+    rows = trace(["P1", neighbour])
+    rows.values[100:] = 99
+    send(settings, status("P1", rows=172_801), rows)
+    vibration = page.locator(".lane.sensor .label").first
+    with serve_console(settings) as url:
+        page.goto(f"{url}#asset?name=P1")
+        expect(vibration).to_have_text("vibration2.50 mm/sexpected 2.00 to 3.00")
+        rows = trace(["P1"], first=100, rows=1)
+        rows.values[:] = 2.75
+        send(settings, rows)
+        expect(vibration).to_contain_text("2.75 mm/s")
+        page.goto(f"{url}#asset?name=P2")
+        expect(page.locator("main")).to_have_text("Nothing to show: no asset is named P2.")
+    expect(page.locator("#warning")).to_contain_text("No answer from the console. This is how")
+
+
+def test_a_plot_holds_the_rows_of_its_extent_and_slides_with_new_ones(settings, monkeypatch):
+    monkeypatch.setattr(trends, "MAX_READERS", 2)
+    monkeypatch.setattr(trends, "ABANDONED_SECONDS", 600)
+    began = int(time.time()) - 1000
+    for first in range(0, 1000, 100):
+        send(settings, trace(first=first), timestamp=(began + first) * 1000)
+    plots, place, noon = trends.Trends(settings), partition_of("P101", 3), trace().time[0]
+
+    def plotted(extent):
+        trend = wait_for(lambda: (t := plots.of(extent)).chart and not t.message and t, "a plot")
+        return unpack(trend.chart)[0][[0, -1], 0].tolist()
+
+    try:
+        assert plotted(trends.Extent("P101", place, began + 250, span=250)) == [700, 999]
+        closed = trends.Extent("P101", place, began, None, noon + 150 * SECOND, noon + 420 * SECOND)
+        assert plotted(closed) == [150, 420]
+        assert "other plots are open" in plots.of(trends.Extent("P102", place, 0, 300)).message
+    finally:
+        plots.stop()
