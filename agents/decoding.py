@@ -1,7 +1,7 @@
 """The decoder for each of the plant's topics, and a topic read as history."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -88,7 +88,7 @@ def read_topic_history(settings: Settings, topic: str, since: int | None) -> Ite
     source = next((s for s in settings.sources if s.topic == topic), Source(topic=topic))
     samples = _samples(source, settings, since)
     chunks = iter(lambda: list(islice(samples, BATCH_SAMPLES)), [])
-    history = _joined(map(Readings.of, chunks))
+    history = Readings.joined([Readings.of(chunk) for chunk in chunks])
     order = np.argsort(history.time, kind="stable")
     for start in range(0, len(order), BATCH_SAMPLES):
         yield history.take(order[start : start + BATCH_SAMPLES])
@@ -112,15 +112,3 @@ def _samples(source: Source, settings: Settings, since: int | None) -> Iterator[
         )
     if rejected or decoder.unmapped:
         log.warning("left out", rejected=rejected, first_reason=reason, unmapped=decoder.unmapped)
-
-
-def _joined(batches: Iterable[Readings]) -> Readings:
-    assets: dict[str, int] = {}
-    layouts: dict[tuple[str, ...], int] = {}
-    columns = []
-    for batch in batches:
-        asset = np.array([assets.setdefault(a, len(assets)) for a in batch.assets], np.int32)
-        layout = np.array([layouts.setdefault(t, len(layouts)) for t in batch.layouts], np.int32)
-        columns.append((asset[batch.asset], layout[batch.layout], batch.time, batch.values))
-    asset, layout, times, values = map(np.concatenate, zip(*columns, strict=True))
-    return Readings(list(assets), list(layouts), asset, layout, times, values)

@@ -7,6 +7,7 @@ import typer
 
 from millwatch.agents.cli.file_options import with_file_options
 from millwatch.agents.cli.options import Broker, Config, start
+from millwatch.agents.cli.progress import progress_bar
 
 
 @with_file_options
@@ -27,9 +28,6 @@ def publish(
     config: Config = None,
 ) -> None:
     """Replay a file into Kafka as native messages, with the file's own timestamps."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from millwatch.agents.publishing import native_source, publish_readings
     from millwatch.pipeline.files import read_file
     from millwatch.schemas.errors import Refusal
@@ -38,9 +36,7 @@ def publish(
         raise Refusal("--speed must be above 0. Leave it out to publish as fast as possible")
     settings = start(config, broker=broker, **file_flags)
     source = native_source(settings, topic)
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Publishing", total=1)
-        batches = read_file(file, settings, lambda done: progress.update(task, completed=done))
+    with progress_bar() as report:
+        batches = read_file(file, settings, lambda done: report("Publishing", done))
         sent = publish_readings(settings, source, batches, speed)
     print(f"Published {sent:,} messages to {source.topic}.")

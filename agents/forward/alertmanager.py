@@ -84,16 +84,9 @@ def _alerts(entry: Entry, floods: dict[str, str]) -> Iterator[dict[str, Any]]:
             yield posted(alert.kind.title(), severity, now - timedelta(seconds=1))
     if firing:
         yield posted(alert.kind.title(), alert.severity, now + LIFE)
-    elif (
-        alert.state == "resolved" and not entry.told and entry.last_ms - entry.first_ms > NOTICED_MS
-    ):
-        annotations = annotations | {
-            "summary": f"Over before it could be sent: {_last_open_summary(entry)}"
-        }
-        yield posted("Missed", alert.severity, now + MISSED_LIFE)
-
-
-def _last_open_summary(entry: Entry) -> str:
-    """The resolution's own summary says only that it is over."""
-    open_steps = [step.alert for step in entry.untold if step.alert.state != "resolved"]
-    return (open_steps or [entry.alert])[-1].summary
+    elif alert.state == "resolved" and not entry.told:
+        unheard = [step.alert for step in entry.untold if is_firing(step.alert)]
+        if unheard and entry.last_ms - entry.first_ms > NOTICED_MS:
+            summary = f"Over before it could be sent: {unheard[-1].summary}"
+            missed = posted("Missed", unheard[-1].severity, now + MISSED_LIFE)
+            yield missed | {"annotations": annotations | {"summary": summary}}

@@ -21,6 +21,7 @@ class Entry(Struct):
     first_ms: int  # when its first step, and its newest, reached Kafka
     last_ms: int
     untold: list[Step] = []
+    fired: bool = False  # it has been open and not shelved
     told: bool = False  # the receiver has had a step
     severities: list[Severity] = []  # under which the receiver may believe it to be firing
     flood: str | None = None
@@ -61,11 +62,12 @@ class Ledger:
         elif _is_repeat(alert, entry.alert):
             return
         entry.alert, entry.last_ms = alert, arrived_ms
+        entry.fired |= is_firing(alert)
         self.cursor.steps += 1
         step = Step(self.cursor.steps, alert)
         if arrived_ms < (self.cursor.history_ends_ms or 0):
             entry.untold = [step] if is_firing(alert) else []
-        else:
+        elif entry.fired or alert.shelved_until is None:  # else it has only ever been shelved
             entry.untold.append(step)
             if alert.severity not in entry.severities:
                 entry.severities.append(alert.severity)

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from charset_normalizer import from_bytes
+
 from millwatch.schemas.errors import Refusal
 
 # 10,000 assets of 10 tags. Beyond it the cache starts again, so new names cannot fill memory.
 CACHED_TAGS = 100_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that a spreadsheet saves
 _PARTS = ("asset", "sensor", "gateway")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*|\*)")
 
@@ -111,11 +114,10 @@ def _translate(pattern: str) -> str:
 def _read_table(path: Path) -> dict[str, Place | None]:
     """A row with an empty asset and sensor leaves its tag out."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
+        lines = str(text or "").removeprefix("\ufeff").splitlines(keepends=True)
         separator = max(",;\t", key=lines[0].count) if lines else ","
         rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
-    except UnicodeDecodeError:
-        raise Refusal(f'the tag table {path} is not UTF-8: save it as "CSV UTF-8"') from None
     except (OSError, csv.Error) as error:
         raise Refusal(f"cannot read the tag table {path}: {error}") from None
     header = [name.lower() for name in rows[0]] if rows else []

@@ -24,7 +24,7 @@ from tests.formats.recipes import recipe
 
 
 def test_a_file_becomes_native_messages_keyed_by_asset_on_a_new_topic(kafka_settings, tmp_path):
-    rows = [f"2026-12-31T09:00:00Z,P{n},1,2" for n in range(10)] + [f"{ISO},P3,3.5,"]
+    rows = [f"2026-12-31T09:00:00Z,P{n},1,2" for n in range(10)] + [f"{ISO},P3,3.5,Bad"]
     (tmp_path / "plant.csv").write_text("\n".join(["timestamp,asset,vib,amps", *rows]))
     prefix = kafka_settings.kafka.prefix
     result = CliRunner().invoke(

@@ -46,12 +46,13 @@ def table(tmp_path, data):
     "text",
     [
         'tag,asset,sensor\n"ns=2;s=Tür,1",P1,door\n',
-        '\ufeffSensor; Asset ;TAG;Note\r\ndoor; P1;"ns=2;s=Tür,1";\r\n;;;\r\n\r\n',
+        'Sensor; Asset ;TAG;Note\r\ndoor; P1;"ns=2;s=Tür,1";\r\n;;;\r\n\r\n',
         "tag\tasset\tsensor\rns=2;s=Tür,1\tP1\tdoor",
     ],
 )
-def test_a_table_is_read_as_spreadsheets_save_it(tmp_path, text):
-    tags = table(tmp_path, text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_table_is_read_as_spreadsheets_save_it(tmp_path, text, encoding):
+    tags = table(tmp_path, text.encode(encoding))
     assert (tags.find("ns=2;s=Tür,1"), tags.find("A.B")) == (Place("P1", "door"), None)
 
 
@@ -59,7 +60,6 @@ def test_a_table_is_read_as_spreadsheets_save_it(tmp_path, text):
     ("data", "reason"),
     [
         (b"", "must name the columns"),
-        (b"tag,asset,sensor\nT\xfcr,P1,a", "CSV UTF-8"),
         (b"tag,asset,sensor\nA,P1,a\nA,P2,a", "line 3: 'A' is already mapped"),
         (b"tag,asset,sensor\nA,P1", "line 2: give a tag"),
         (b"tag;asset;sensor\nns=2;s=A;P1;a", "double quotes"),

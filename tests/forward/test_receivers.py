@@ -100,6 +100,13 @@ def test_a_webhook_gets_each_step_once_in_order_and_none_while_shelved(hook):
     assert hook.requests[0][1]["Idempotency-Key"] == hook.bodies[0]["id"] != hook.bodies[1]["id"]
 
 
+def test_chatter_under_a_shelf_reaches_nobody(hook, alertmanager):
+    for forward in Forwarder(webhooks=[hook.url]), Forwarder(alertmanagers=[alertmanager.url]):
+        forward.ledger.take(step("A", shelved_until=LATER), 0)
+        forward(step("A", 1, "resolved", shelved_until=LATER), now=600)
+    assert not hook.requests and not alertmanager.alerts()
+
+
 def test_a_tags_name_is_not_markup_in_a_chat(hook):
     Forwarder(webhooks=[hook.url])(step("<!channel>"))
     assert hook.bodies[0]["text"].startswith("[opened, minor] &lt;!channel&gt;")
