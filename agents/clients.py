@@ -23,6 +23,10 @@ SEND_WINDOW = 32  # records on their way at once: 16 MB of a model
 
 T = TypeVar("T")
 
+_log = logging.getLogger("librdkafka")
+# A broker that has just started says this to its first producer, which then simply asks again.
+_log.addFilter(lambda record: "Coordinator load in progress" not in record.getMessage())
+
 
 def client_config(settings: Settings) -> dict[str, Any]:
     """What every confluent-kafka client needs."""
@@ -36,7 +40,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "enable.metrics.push": False,
         "socket.keepalive.enable": True,
         "reconnect.backoff.max.ms": 2000,
-        "logger": logging.getLogger("librdkafka"),
+        "logger": _log,
     }
     if kafka.encrypted:
         _tls_context(settings)  # for its clear messages about the files
