@@ -134,4 +134,6 @@ def _put(tree: dict[str, Any], path: str, value: Any) -> None:
     *sections, name = path.split("__")
     for section in sections:
         tree = tree.setdefault(section, {})
+        if not isinstance(tree, dict):
+            raise Refusal(f"bad setting: {section} is not a section. See docs/settings.md")
     tree[name] = value

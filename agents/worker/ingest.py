@@ -31,7 +31,7 @@ from millwatch.schemas.times import DAY, from_micros
 log = structlog.get_logger(__name__)
 
 FURTHEST_AHEAD = 366 * DAY  # of our clock; a reading beyond it has a broken timestamp
-RETRY_SECONDS = 0.5
+RETRY_SECONDS = 0.1
 # How often every partition hears of our progress. Other workers' readings wait for it.
 TICK_ALONE, TICK_AMONG_OTHERS = 1.0, 0.1
 EVERYONE = -1
@@ -153,9 +153,8 @@ class Ingest:
                     item += 1
                 done += 1
         except Retry as retry:
-            log.warning(
-                "a record cannot be read yet", topic=place[0], partition=place[1], why=str(retry)
-            )
+            if source.sent != record.offset or not source.retry_at:  # once for each record
+                log.warning("a record must wait", place=place, offset=record.offset, why=str(retry))
         metrics.READINGS.labels("unmapped").inc(decoder.unmapped - unmapped)
         records, within = np.divmod(np.array(items, np.int64), 1 << ITEM_BITS)
         offsets = np.fromiter(map(attrgetter("offset"), chunk.records), np.int64)

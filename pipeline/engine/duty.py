@@ -10,13 +10,21 @@ from millwatch.pipeline.engine.aligner import Aligned, Aligner
 from millwatch.pipeline.engine.grid import NEVER
 from millwatch.pipeline.engine.policy import Policies
 from millwatch.pipeline.engine.slots import groups, grown
+from millwatch.pipeline.rows import SUPPRESS
 from millwatch.pipeline.trace import MAINTENANCE, OFF, SCORED, SETTLING
 
 SETTLE_STEPS = 10
 FOREVER = -NEVER
 
 DUTY = np.dtype(
-    [("policy", "i8"), ("settle", "i8"), ("started", "i8"), ("off", "?"), ("broken", "?")]
+    [
+        ("policy", "i8"),
+        ("settle", "i8"),
+        ("started", "i8"),
+        ("off", "?"),
+        ("broken", "?"),
+        ("suppressed", "?"),
+    ]
 )
 
 
@@ -31,6 +39,7 @@ class SavedDuty(Struct, array_like=True):
     started: int = NEVER
     off: bool = False
     broken: bool = False
+    suppressed: bool = False
     maintenance: list[tuple[int, int]] = []
 
 
@@ -42,6 +51,7 @@ def _screen(
     steps: np.ndarray,
     status: np.ndarray,
     running: np.ndarray,
+    rule: np.ndarray,
     fresh: np.ndarray,
 ) -> None:
     for i in range(len(slots)):
@@ -54,8 +64,9 @@ def _screen(
             status[i] = OFF
         elif status[i] == SCORED and 0 <= times[i] - duty["started"] < settle:
             status[i] = SETTLING
-        fresh[i] |= duty["broken"]
-        duty["broken"] = status[i] != SCORED
+        # What a rule suppressed must not linger in the averages and alert once the rule lets go.
+        fresh[i] |= duty["broken"] or (duty["suppressed"] and rule[i] != SUPPRESS)
+        duty["broken"], duty["suppressed"] = status[i] != SCORED, rule[i] == SUPPRESS
 
 
 class Duty:
@@ -70,7 +81,14 @@ class Duty:
         number = self._policies.number(asset)
         policy = self._policies.known[number]
         self.state = grown(self.state, slot)
-        self.state[slot] = (number, policy.settle, saved.started, saved.off, saved.broken)
+        self.state[slot] = (
+            number,
+            policy.settle,
+            saved.started,
+            saved.off,
+            saved.broken,
+            saved.suppressed,
+        )
         self.maintenance.pop(slot, None)
         if saved.maintenance:
             self.maintenance[slot] = saved.maintenance
@@ -82,8 +100,8 @@ class Duty:
             self._columns[number][slot] = self._aligner.columns(slot, policy.tags)
 
     def save(self, slot: int) -> SavedDuty:
-        *_, started, off, broken = self.state[slot].item()
-        return SavedDuty(started, off, broken, self.maintenance.get(slot, []))
+        *_, started, off, broken, suppressed = self.state[slot].item()
+        return SavedDuty(started, off, broken, suppressed, self.maintenance.get(slot, []))
 
     def settled_at(self, slot: int, step: int) -> int:
         duty = self.state[slot]
@@ -111,5 +129,5 @@ class Duty:
                 part = slice(*np.searchsorted(rows.slot, (slot, slot + 1)))
                 for start, end in self.maintenance[slot]:
                     status[part][(rows.time[part] >= start) & (rows.time[part] < end)] = MAINTENANCE
-        _screen(self.state, rows.slot, rows.time, rows.step, status, running, fresh)
+        _screen(self.state, rows.slot, rows.time, rows.step, status, running, rule, fresh)
         return Screened(status, fresh, rule)

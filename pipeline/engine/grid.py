@@ -32,7 +32,7 @@ GRID = np.dtype(
         ("first", "i8"),  # event times of the readings in it
         ("last", "i8"),
         ("opened", "i8"),  # when the first of them arrived
-        ("touched", "i8"),  # when a reading last arrived that did not have to wait
+        ("touched", "i8"),  # when a reading for the then open cell last arrived
         ("reported", "i8"),  # how many tags have a reading in it
         ("thinned", "i8"),  # 1 if a reading fell between the last row and this cell
         ("row", "i8"),  # time of the newest row
@@ -80,7 +80,10 @@ def _hold(grid: np.void, column: np.void, time: int, arrival: int, value: float)
             grid["first"] = grid["last"] = time
             grid["opened"] = arrival
         grid["first"], grid["last"] = min(grid["first"], time), max(grid["last"], time)
-        grid["opened"] = min(grid["opened"], arrival)
+        grid["opened"], grid["touched"] = (
+            min(grid["opened"], arrival),
+            max(grid["touched"], arrival),
+        )
         if column["time"] < grid["start"]:
             grid["reported"] += 1
     elif time > grid["row"]:
@@ -182,9 +185,10 @@ def _drain(
         overdue = False
         if grid["head"]:
             head = pool[grid["head"]]
-            deadline = head["arrival"] + lateness
+            # While earlier rows still come, as in the burst after an outage, later ones wait.
+            deadline = max(head["arrival"], grid["touched"]) + lateness
             far = grid["step"] > 0 and head["time"] - grid["end"] > GAP_STEPS * grid["step"]
-            if far and lateness >= 0:  # perhaps a bad timestamp: it waits while the rest goes on
+            if far and lateness >= 0:  # perhaps a bad timestamp: see if the next row comes first
                 deadline = max(deadline, grid["touched"] + cell_wait)
             overdue = clock >= deadline or grid["waiting"] > MAX_WAITING
         if grid["reported"]:
@@ -274,7 +278,6 @@ def align(
                 late = True
             else:
                 _hold(grid, columns[j], time, arrival, value)
-                grid["touched"] = arrival
         if queued:
             pool[grid["finger"]]["last"] = True
         if count:

@@ -31,7 +31,8 @@ class Watch:
     def deadline(self, shard: int) -> int:
         """When the next asset or gateway of the shard counts as silent, unless it is heard."""
         earliest, _ = self._earliest(shard)
-        return min([earliest, *(when for _, when in self._own_gateways(shard))])
+        others = [*self._own_gateways(shard), *self._shelves(shard)]
+        return min([earliest, *(when for _, when in others)])
 
     def expire(self, shard: int, clock: int) -> Iterator[Alert]:
         fleet = self._fleet
@@ -41,6 +42,11 @@ class Watch:
                 yield from silence.open_silence(
                     gateway.book, gateway.heard, deadline, what, fleet.zone
                 )
+        for book, deadline in list(self._shelves(shard)):
+            if deadline <= clock:
+                yield from book.unshelve("silence", book.shelves["silence"])
+                if book.asset in fleet.slots:
+                    fleet.touch(fleet.slots[book.asset])
         while (due := self._earliest(shard))[0] <= clock:
             yield from self._fall_silent(shard, *due)
 
@@ -112,6 +118,17 @@ class Watch:
             if len(gateway.assets) >= SHARED_BY and fleet.shard_of(gateway.book.asset) == shard:
                 configured = fleet.policies.of(gateway.assets[0]).silence
                 yield gateway, gateway.deadline(configured, fleet.shards[shard].listening_since)
+
+    def _shelves(self, shard: int) -> Iterator[tuple[AlertBook, int]]:
+        """When shelved silence alerts come back: no row will come to say that it is time."""
+        fleet, common = self._fleet, self._fleet.shards[shard]
+        books = [(gateway.book, 0) for gateway in common.gateways.values() if gateway.book.shelves]
+        for slot in fleet.shelved:
+            if (ear := fleet.ears.state[slot])["shard"] == shard:
+                books.append((fleet.assets[slot].book, int(ear["heard"] - ear["time"])))
+        for book, behind in books:
+            if "silence" in book.shelves:
+                yield book, max(book.shelves["silence"] + behind, common.clock)
 
     def _model_step(self, shard: int, asset: str) -> int:
         models = map(self._fleet.library, self._fleet.shards[shard].live[-1:])

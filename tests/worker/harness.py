@@ -32,7 +32,7 @@ def wait_for(condition, what, patience=PATIENCE):
 
 def quick(settings, **worker):
     """The settings with timers short enough for a test."""
-    timers = {"checkpoint_seconds": 2, "session_timeout_seconds": 6, "lateness_seconds": 0.5}
+    timers = {"checkpoint_seconds": 2, "session_timeout_seconds": 3, "lateness_seconds": 0.5}
     changed = msgspec.structs.replace(settings.worker, **(timers | worker))
     return msgspec.structs.replace(settings, worker=changed)
 
