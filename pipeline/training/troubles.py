@@ -54,6 +54,8 @@ class Troubles:
     def normal(self, asset: str, rows: RecentRows) -> np.ndarray:
         """(rows,) bool: which may be learned."""
         troubled, accepted, serviced = np.zeros((3, len(rows.time)), bool)
+        if len(rows.time) == 0:
+            return troubled
 
         def between(start: int, end: int) -> slice:
             return slice(rows.time.searchsorted(start), rows.time.searchsorted(end, "right"))
@@ -70,16 +72,14 @@ class Troubles:
 def _with_run_ups(troubled: np.ndarray, score: np.ndarray, accepted: np.ndarray) -> np.ndarray:
     """A fault may have grown for long before its alert: go back to where the score was calm."""
     quiet = ~troubled & ~accepted & np.isfinite(score)
-    if not quiet.any():
-        return ~accepted | troubled
     level = median_filter(np.where(quiet, score, 0.0), SMOOTHING_ROWS)
     # Against the first half, which a slow fault has had the least time to lift.
-    limit = np.quantile(np.array_split(score[quiet], 2)[0], CALM_QUANTILE)
+    limit = np.quantile(np.array_split(score[quiet], 2)[0], CALM_QUANTILE) if quiet.any() else 0.0
     last_calm = np.maximum.accumulate(np.where(level <= limit, np.arange(len(score)), 0))
-    # The newest rows may be the run-up of an alert that has yet to open.
+    # The newest rows may be the run-up of an alert that has yet to open: hence the True.
     edges = np.diff(np.r_[False, troubled, True, False].astype(np.int8))
     unsafe = np.zeros(len(score), bool)
     for start, end in zip(np.flatnonzero(edges > 0), np.flatnonzero(edges < 0), strict=True):
         rise = last_calm[max(start - SMOOTHING_ROWS, 0)]
         unsafe[max(rise - RUN_UP_ROWS, 0) : end + AFTERMATH_ROWS] = True
-    return unsafe & ~accepted | troubled
+    return unsafe

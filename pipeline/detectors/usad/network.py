@@ -25,6 +25,8 @@ REACH = 12.0  # spreads. Outputs may leave the training range, which a sigmoid's
 
 def _layers(widths: Sequence[int]) -> nn.Sequential:
     steps = [(nn.Linear(a, b), nn.LeakyReLU(0.1)) for a, b in pairwise(widths)]
+    for linear, _ in steps:  # at torch's default scale, almost nothing gets through six layers
+        nn.init.xavier_uniform_(linear.weight)
     return nn.Sequential(*[layer for step in steps for layer in step][:-1])
 
 
