@@ -1,0 +1,1 @@
+"""Millwatch beside its alternatives, in one run on one input."""

@@ -1,0 +1,1 @@
+"""Every detector on every labelled set, beside other projects' detectors."""

@@ -1,0 +1,88 @@
+"""One method on one set. It gets the history and the unlabelled rows, and no options."""
+
+import gzip
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from millwatch.pipeline.backtest import replay
+from millwatch.pipeline.evaluation.contenders import settings_for
+from millwatch.pipeline.evaluation.figures import Outcome
+from millwatch.pipeline.evaluation.outcomes import line_up
+from millwatch.pipeline.files import read_file, read_labels
+from millwatch.pipeline.training.fit import fit
+from millwatch.pipeline.training.sources import read_histories
+from millwatch.schemas.settings import Settings
+
+PEERS = {
+    "Random Cut Forest": "random_cut_forest",
+    "Half-Space Trees": "half_space_trees",
+    "Isolation Forest": "isolation_forest",
+    "LSTM": "lstm",
+    "Anomaly Transformer": "anomaly_transformer",
+    "MemStream": "memstream",
+}
+# A peer has no threshold of its own. It trains on the first three quarters of the history, and
+# alerts after three rows in a row above this percentile of its scores on the last quarter.
+TRAINING_SHARE, PERCENTILE, DELAY_ROWS = 0.75, 99, 3
+
+Player = Callable[[Path], list[Outcome]]
+
+
+def play(method: str, folder: Path) -> list[Outcome]:
+    players: dict[bytes, Player] = {}  # series that share a history share a fit
+    outcomes = []
+    for train in sorted(folder.glob("*/train.csv.gz")):
+        history = gzip.decompress(train.read_bytes())
+        if history not in players:
+            players = {history: (_peer if method in PEERS else _ours)(method, train)}
+        outcomes += players[history](train.with_name("test.csv.gz"))
+    return outcomes
+
+
+def _ours(method: str, train: Path) -> Player:
+    settings = settings_for(method, Settings())
+    model = fit(read_histories([train], settings, lambda doing, done: None), settings)
+    return lambda test: line_up(
+        replay(read_file(test, settings), model, settings), read_labels(test, settings)
+    )
+
+
+def _peer(method: str, train: Path) -> Player:
+    from benchmarks.detection import peers
+
+    history = _rows(train)
+    mean, spread = history.mean(axis=0), history.std(axis=0)
+    spread[spread < 1e-9] = 1
+    first, last = np.split((history - mean) / spread, [int(TRAINING_SHARE * len(history))])
+    scoring = getattr(peers, PEERS[method])(first)
+
+    def player(test: Path) -> list[Outcome]:
+        ((time, labels),) = read_labels(test, Settings()).values()
+        held_out, score = np.split(scoring(np.r_[last, (_rows(test) - mean) / spread]), [len(last)])
+        alerting = _delayed(score > np.percentile(held_out, PERCENTILE))
+        return [Outcome(time, labels, score, alerting)]
+
+    return player
+
+
+def _rows(path: Path) -> np.ndarray:
+    """One row for each time. A missing value is the one before it."""
+    batches = list(read_file(path, Settings()))
+    samples = [sample for batch in batches for sample in batch.samples()]
+    last: dict[str, float] = {}
+    rows = {}
+    for sample in samples:
+        pairs = zip(sample.tags, sample.values, strict=True)
+        last |= {tag: value for tag, value in pairs if value is not None and value == value}
+        rows[sample.time] = last.copy()
+    frame = pl.DataFrame(list(rows.values()), infer_schema_length=None)
+    return frame.select(sorted(frame.columns)).fill_null(strategy="backward").to_numpy().copy()
+
+
+def _delayed(over: np.ndarray) -> np.ndarray:
+    count = np.convolve(over, np.ones(DELAY_ROWS, int))[: len(over)]
+    decided = np.where(count % DELAY_ROWS == 0, np.arange(len(over)), 0)
+    return (count == DELAY_ROWS)[np.maximum.accumulate(decided)]

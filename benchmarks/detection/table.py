@@ -1,0 +1,48 @@
+"""The table in docs/evaluation.md."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from millwatch.pipeline.evaluation.figures import Figures
+
+BEGIN, END = "<!-- written by make bench-detection -->", "<!-- end of the table -->"
+# Nam et al., WWW 2024: VUS-PR on the global, contextual, shapelet, seasonal and trend series.
+DUAL_TF = (0.905, 0.901, 0.695, 0.762, 0.402)
+
+
+class Result(Struct):
+    figures: Figures | None  # None if the method refused the set
+    refusal: str
+    cpu_seconds: float
+
+
+def render(results: dict[tuple[str, str], Result], methods: list[str], sets: list[str]) -> str:
+    def figures(method: str, name: str) -> Figures | None:
+        result = results.get((method, name))
+        return result.figures if result else None
+
+    def area(method: str, name: str) -> float:
+        found = figures(method, name)
+        return round(found.auc_pr, 2) if found and found.auc_pr is not None else -1
+
+    def cell(method: str, name: str) -> str:
+        if (found := figures(method, name)) is None:
+            return "refused" if (method, name) in results else "not run"
+        if found.auc_pr is None:
+            return f"{found.false_alerts} false<br>{found.false_alarm_pct:.1f}%"
+        mark = "**" if area(method, name) == max(area(other, name) for other in methods) else ""
+        return f"{mark}{found.auc_pr:.2f}{mark}<br>{found.f1:.2f}<br>{found.false_alarm_pct:.1f}%"
+
+    rows = [["", *sets, "tods, VUS-PR"], ["---"] * (len(sets) + 2)]
+    for method in methods:
+        tods = figures(method, "tods")
+        title = f"`{method}`" if method.islower() else method
+        rows.append([title, *(cell(method, s) for s in sets), f"{tods.vus_pr:.2f}" if tods else ""])
+    rows.append(["Dual-TF, as published", *[""] * len(sets), f"{sum(DUAL_TF) / len(DUAL_TF):.2f}"])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def rewrite(page: Path, table: str) -> None:
+    before, rest = page.read_text(encoding="utf-8").split(BEGIN)
+    page.write_text(f"{before}{BEGIN}\n\n{table}\n\n{END}{rest.split(END)[1]}", encoding="utf-8")
