@@ -53,7 +53,7 @@ class _Assigner:
         columns = self._time(time)
         columns.left_out = dict.fromkeys(ignored, "--ignore-columns")
         labels = self._take_all([c for c in self.free if self._is_label(c)])
-        labels.sort(key=lambda c: not re.match("label|(is)?anomaly", key(self.header.bare[c])))
+        labels.sort(key=self._label_rank)
         columns.label = label if label is not None else next(iter(labels), None)
         columns.left_out |= {c: "a label" for c in labels if c != columns.label}
         columns.asset = asset if asset is not None else self._asset()
@@ -84,7 +84,7 @@ class _Assigner:
         cells = self.cells[given]
         if self.options.time_format is not None:
             return Columns((given,))
-        if not self._most(given, looks_like_date):
+        if not any(map(looks_like_date, cells)):
             unit = micros_per_unit(cells)
             # Whole numbers near 45,000 are more likely seconds since a start than days.
             if unit is None or (unit == DAY and all(text.isdigit() for text in cells)):
@@ -185,6 +185,10 @@ class _Assigner:
             return True
         codes = all(re.fullmatch(r"-?[12]?\d([.,]0*)?|[^\d]+", text) for text in self.cells[column])
         return codes and words.MAYBE_LABEL.fullmatch(key(name)) is not None
+
+    def _label_rank(self, column: int) -> tuple[bool, bool]:
+        name = key(self.header.bare[column])
+        return name == "changepoint", not re.match("label|(is)?anomaly", name)
 
     def _counts_rows(self, column: int) -> bool:
         cells = self.cells[column]

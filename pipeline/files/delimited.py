@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 from charset_normalizer import from_bytes
 
@@ -54,7 +55,7 @@ class Delimited:
             while block := _read_lines(text):
                 cut_short = not block.endswith("\n")
                 data = (block + "\n" if cut_short else block).encode()
-                lines = data.count(b"\n")
+                lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 frame = self._parse(data, line, lines, width, numeric)
                 if cut_short and self._lacks_cells(block, first):
                     last = pl.col("line") == frame["line"][-1]
@@ -70,7 +71,7 @@ class Delimited:
         typed = {**texts, **{cell(column): pl.Float64() for column in numeric}}
         source = self.separator.join(texts).encode() + b"\n" + data
         # Polars is a hundred times as quick, but takes only strict quoting and one line a row.
-        if f'{self.separator} "'.encode() not in data:
+        if b'"' not in data or f'{self.separator} "'.encode() not in data:
             for schema in (typed, texts):
                 with suppress(pl.exceptions.ComputeError):
                     frame = pl.read_csv(

@@ -30,7 +30,7 @@ def find_header(head: list[list[str]], time_column: str | None) -> Header:
     if max(map(len, head)) > MAX_COLUMNS:
         raise Refusal(f"it has over {MAX_COLUMNS:,} columns: export one tag per line")
     if max(map(len, head)) < 2:
-        raise Refusal("it has one column: cells must be parted by commas, semicolons, tabs or |")
+        raise Refusal("it has no table: cells must be parted by commas, semicolons, tabs or |")
 
     def titled(row: list[str]) -> bool:
         named = any(text == time_column or names_time(text) for text in row)

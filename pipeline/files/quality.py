@@ -32,7 +32,7 @@ class Quality:
         self._codes = Counter[float]()
 
     def read(self, cells: pl.Series) -> np.ndarray:
-        text = pl.col("text").cast(pl.String).str.strip_chars().fill_null("")
+        text = pl.col("text").cast(pl.String).str.normalize("NFKC").str.strip_chars().fill_null("")
         hexadecimal = text.str.extract("^0x(.*)").str.to_integer(base=16, strict=False)
         number = pl.coalesce(text.cast(pl.Float64, strict=False), hexadecimal).abs()
         word = pl.when(text.str.contains(_GOOD_WORD)).then(GOOD).otherwise(BAD)

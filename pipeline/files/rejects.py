@@ -32,7 +32,7 @@ class Rejects:
         changed = rows.filter("header", ~pl.all_horizontal(in_place))
         if len(changed):
             raise Refusal(
-                f"line {changed['line'][0]} is a new header with other columns: split the file there"
+                f"line {changed['line'][0]} is a header with other columns: split the file there"
             )
         rows = rows.filter(~pl.col("header"), pl.any_horizontal(text != "" for text in texts))
         self._count += len(rows)

@@ -130,8 +130,8 @@ class Samples:
         for asset, tags in self._tags.items():
             if len(tags) > MAX_TAGS:
                 raise Refusal(
-                    f"the asset {asset!r} has {len(tags):,} tags and the limit is {MAX_TAGS}: share "
-                    "them among assets with --pattern or --tag-table, or use --ignore-columns"
+                    f"the asset {asset!r} has {len(tags):,} tags, over the limit of {MAX_TAGS}: "
+                    "share them among assets with --pattern or --tag-table, or use --ignore-columns"
                 )
             if len(name := max(asset, *tags, key=len)) > MAX_NAME_LENGTH:
                 raise Refusal(

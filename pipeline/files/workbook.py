@@ -51,7 +51,8 @@ def open_sheets(path: Path, name: str | None) -> list[Sheet]:
         names = book.sheet_names
         if name is not None and name not in names:
             raise Refusal(f"it has no sheet {name!r}, only {', '.join(names)}")
-        return [Sheet(book.get_sheet_by_name(each)) for each in names if name in (None, each)]
+        wanted = [each for each in names if name in (None, each)]
+        return [Sheet(book.get_sheet_by_name(each, load_merged_cells=False)) for each in wanted]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise Refusal(
             f"it is not a readable workbook ({error}): unpack a zip file, or remove a password"
