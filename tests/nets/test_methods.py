@@ -87,7 +87,10 @@ def test_both_usad_loops_train_a_model_that_finds_a_fault(authors_loop, monkeypa
     monkeypatch.setattr(Usad, "recipe", replace(Usad.recipe, authors_loop=authors_loop))
     detector, state = trained(Usad, waves(400, 4))
     live = waves(200, 4, seed=1)
-    assert judge(detector, state, live * [1, 1, -1, 1]).total.min() > judge(detector, state, live).total.max()
+    assert (
+        judge(detector, state, live * [1, 1, -1, 1]).total.min()
+        > judge(detector, state, live).total.max()
+    )
 
 
 def test_the_authors_loop_cancels_the_second_decoders_adversarial_term():
@@ -110,7 +113,9 @@ def test_comet_finds_a_fault_with_each_addition_the_other_way(addition, monkeypa
     monkeypatch.setattr(Comet, "additions", replace(Comet.additions, **flipped))
     detector, state = trained(Comet, waves(400, 2))
     live = waves(200, 2, seed=1)
-    assert judge(detector, state, live + [0, 3]).total.min() > judge(detector, state, live).total.max()
+    assert (
+        judge(detector, state, live + [0, 3]).total.min() > judge(detector, state, live).total.max()
+    )
 
 
 def test_a_codebook_grows_and_restarts_its_dead_codes():

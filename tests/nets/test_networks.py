@@ -51,7 +51,9 @@ def test_torch_and_onnx_agree_and_the_batch_changes_no_bit(name, sensors, monkey
         wanted = network(torch.from_numpy(batch))
     run = session.Session(detector.weights.networks["network"])
     outputs = run(batch)
-    for got, expected in zip(outputs, wanted if isinstance(wanted, tuple) else [wanted], strict=True):
+    for got, expected in zip(
+        outputs, wanted if isinstance(wanted, tuple) else [wanted], strict=True
+    ):
         assert np.ptp(got, axis=0).max() > 1e-3
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=2e-5)
     for part in (slice(1), slice(3, 10), slice(-1, None)):
@@ -163,6 +165,8 @@ for name, weights in machine.weights.items():
     print(detector.explain(state, window))
 assert "torch" not in sys.modules
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert len(done.stdout.splitlines()) == len(ALL)

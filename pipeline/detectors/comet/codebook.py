@@ -6,7 +6,7 @@ from numba import njit
 from millwatch.pipeline.detectors.comet.patches import NEIGHBOURS, SCALE_OF, WIDTH
 
 QUANTISATION_SHARE = 0.6  # beside the neighbours' distance, as in the article
-CODE_RATE = 0.02  # how far a code moves towards an embedding that passes the gate
+CODE_RATE = 0.1  # how far a code moves towards an embedding that passes the gate
 HEALTH_RATE = 0.02  # per lesson
 
 

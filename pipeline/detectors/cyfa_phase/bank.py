@@ -11,7 +11,7 @@ from millwatch.pipeline.detectors.cyfa_phase.inputs import FEATURES, Layout
 from millwatch.pipeline.detectors.window import Arrays
 
 FIFO = 24  # lessons between two recomputations
-INERTIA = 32  # an old prototype counts as this many lessons, so a mode that is resting survives
+INERTIA = 8  # an old prototype counts as this many lessons, so a mode that is resting survives
 MIN_MEMBERS = 8  # windows per prototype; a phase with fewer borrows from its neighbours
 SHRINK = 16  # a phase's scale counts the all-phase scale as this many more windows
 FEATURE_FLOOR, TRAIT_FLOOR = 0.05, 0.1  # least scales, for sensors that never moved

@@ -13,7 +13,6 @@ POINTS = 32  # the encoder's input; longer windows are pooled to this
 FEATURES = 16
 RECENT = 8  # rows whose level and swing a prototype remembers; no stride is longer
 MAX_PHASES = 24  # the hours of a day, as in the article
-QUIET = 0.05  # a swing below this, in spreads, counts as none
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Layout:
 def summarise(values: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """Windows (n, length, sensors) as the encoder's input (n, POINTS, sensors) and as traits.
 
-    The traits (n, 2 * sensors) are each sensor's recent level, then the log of its recent swing.
+    The traits (n, 2 * sensors) are each sensor's recent level, then the root of its recent swing.
     Without a cycle there is no level to expect, so windows are `centred` and only shape counts.
     """
     count, length, sensors = values.shape
@@ -75,5 +74,5 @@ def summarise(values: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray
                 level += values[n, row, s]
                 swing += (np.float64(values[n, row, s]) - values[n, row - 1, s]) ** 2
             traits[n, s] = min(LIMIT, max(-LIMIT, level / RECENT - mean))
-            traits[n, sensors + s] = math.log(QUIET + min(LIMIT, math.sqrt(swing / RECENT)))
+            traits[n, sensors + s] = math.sqrt(min(LIMIT, math.sqrt(swing / RECENT)))
     return pooled, traits

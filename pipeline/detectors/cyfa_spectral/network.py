@@ -15,7 +15,6 @@ from millwatch.pipeline.networks.loop import (
     FINE_TUNING_RATE,
     AdamW,
     batch_size,
-    schedule,
     seeded,
     tensor,
 )
