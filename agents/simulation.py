@@ -23,15 +23,15 @@ def parse_fault(text: str, origin: int) -> Fault:
     """`ASSET:KIND:AFTER[:FOR]`, in seconds from `origin`."""
     try:
         asset, name, *times = text.split(":")
-        after, *lasting = (round(float(seconds) * SECOND) for seconds in times)
-        (length,) = lasting or [None]
+        start = origin + round(float(times.pop(0)) * SECOND)
+        end = start + round(float(":".join(times)) * SECOND) if times else None
         (kind,) = (kind for kind in FAULT_KINDS if kind == name)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, IndexError):
         raise Refusal(
             f"cannot read the fault {text!r}: write ASSET:KIND:AFTER_SECONDS[:FOR_SECONDS], "
             f"where KIND is one of {', '.join(FAULT_KINDS)}"
         ) from None
-    return Fault(asset, kind, origin + after, None if length is None else origin + after + length)
+    return Fault(asset, kind, start, end)
 
 
 def running(

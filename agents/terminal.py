@@ -21,17 +21,17 @@ def harmless(text: str) -> str:
 
 def print_alert(alert: Alert, zone: ZoneInfo) -> None:
     over = alert.state == "resolved"
-    answers = [
+    notes = [
+        f"alert {alert.alert_id}",
         alert.acknowledged_by and f"acknowledged by {alert.acknowledged_by}",
-        alert.shelved_until and f"shelved until {local_time(alert.shelved_until, zone)}",
+        f"shelved until {local_time(alert.shelved_until, zone)}" if alert.shelved_until else "",
         alert.verdict and f"marked {alert.verdict}",
     ]
-    notes = ", ".join(filter(None, [f"alert {alert.alert_id}", *answers]))
     line = Text.assemble(
         (f"{local_time(alert.timestamp, zone)}  ", "dim"),
         (f"{alert.state:8}  {alert.severity:8}  ", "dim" if over else _COLOURS[alert.severity]),
         harmless(alert.summary),
-        (f"  ({harmless(notes)})", "dim"),
+        (f"  ({harmless(', '.join(filter(None, notes)))})", "dim"),
     )
     Console().print(line, soft_wrap=True)
 

@@ -15,10 +15,10 @@ from aiohttp.typedefs import Handler
 
 from millwatch.agents.commanding import send_command
 from millwatch.agents.console import trends, views
-from millwatch.agents.console.board import Board
 from millwatch.agents.console.feed import Feed
 from millwatch.agents.console.guard import Guard, add_headers
 from millwatch.agents.console.load import load_view
+from millwatch.agents.kafka_errors import Unreachable
 from millwatch.agents.moments import parse_moment
 from millwatch.pipeline import report
 from millwatch.pipeline.episodes import Entry
@@ -115,15 +115,18 @@ class Api:
             command = msgspec.convert(fields | times | {"id": uuid.uuid4().hex, "at": now}, Command)
         except ValueError as error:
             raise Refusal(f"bad command: {error}") from None
-        receipt = await asyncio.get_running_loop().run_in_executor(
-            self._senders, send_command, self._settings, command, RECEIPT_SECONDS
-        )
+        try:
+            receipt = await asyncio.get_running_loop().run_in_executor(
+                self._senders, send_command, self._settings, command, RECEIPT_SECONDS
+            )
+        except Unreachable as error:  # no refusal: Kafka may have the command all the same
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
         return _json(receipt and Entry.of(receipt, zone))
 
     def _answer(self, view: Callable[..., object], *arguments: object) -> web.Response:
         feed, now = self._feed, time.time()
         caught_up = feed.caught_up
-        board: Board = feed.board
+        board = feed.board
         with board.lock:
             shown = view(board, now, *arguments) if caught_up else None
             waiting = sum(views.unanswered(episode.latest) for episode in board.open_alerts(now))

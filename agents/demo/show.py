@@ -51,11 +51,12 @@ ROUND_SECONDS = 240
 
 def scripted_faults(origin: int, now: int) -> list[Fault]:
     """Those of the present round and the next."""
-    present = max(0, (now - origin) // (ROUND_SECONDS * SECOND))
+    length = ROUND_SECONDS * SECOND
+    present = origin + max(0, (now - origin) // length) * length
     return [
-        Fault(asset, kind, *(origin + (turn * ROUND_SECONDS + s) * SECOND for s in seconds))
-        for turn in (present, present + 1)
-        for asset, kind, *seconds in SCRIPT
+        Fault(asset, kind, start + begin * SECOND, start + end * SECOND)
+        for start in (present, present + length)
+        for asset, kind, begin, end in SCRIPT
     ]
 
 
@@ -78,7 +79,7 @@ def run_demo(duration: float | None, port: int | None) -> None:
             print(f"  {asset}  {kind.replace('_', ' ')}, {when}")
         print("Alerts follow. Ctrl-C ends the demo.\n", flush=True)
         publishing = parts.enter_context(_running(settings, plant))
-        threading.Thread(target=compile_plots, daemon=True).start()
+        threading.Thread(target=compile_plots).start()
         deadline = time.monotonic() + (math.inf if duration is None else duration)
         for alert in parts.enter_context(closing(alert_steps(settings))):
             if alert:

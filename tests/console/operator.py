@@ -23,9 +23,9 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-def give(page, label, why="a reason", **fields):
+def give(page, label, why="a reason", opener=None, **fields):
     """Press a command's button and fill in its dialog. Returns the receipt."""
-    button(page, label).click()
+    button(page, opener or label).click()
     dialog = page.locator("dialog")
     for name, value in ({"by": "ana", "why": why} | fields).items():
         field = dialog.locator(f"[name={name}]")

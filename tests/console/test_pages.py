@@ -50,7 +50,17 @@ def test_a_fleet_of_5000_is_paged_searched_and_kept_live(settings, console, page
     page.get_by_text("Flood of 300").click()
     expect(page.locator("tr.unanswered")).to_have_count(100)
     page.get_by_text("Alarm load").click()
-    expect(page.locator(".figures")).to_contain_text("0.030alerts per asset-day301in 9998")
+    expect(page.locator(".figures")).to_contain_text("0.030alerts per asset-day301in 9,998")
+
+
+def test_a_flood_is_acknowledged_in_one_go(settings, console, page):
+    seen = [alert(f"P{n}", acknowledged_by="ben") for n in range(6)]
+    send(settings, *seen, *(alert(f"Q{n}") for n in range(4)), alert("lone", began=9000))
+    page.goto(console)
+    page.get_by_text("Flood of 10").click()
+    with answering(settings) as sent:
+        assert give(page, "Acknowledge", opener="Acknowledge these 4") == "Done: so (4)"
+    assert sorted(command.alert_id for command in sent) == [f"Q{n}-0" for n in range(4)]
 
 
 def test_every_button_sends_its_command_and_names_stay_text(settings, console, page):

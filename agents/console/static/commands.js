@@ -2,6 +2,7 @@
 "use strict";
 
 const SHELF_MS = 8 * 3600 * 1000; // a shift
+const AT_ONCE = 3; // commands in flight, of the six connections that a browser allows a page
 
 function field(label, name, properties = {}) {
   return el("label", label, el("input", { name, ...properties }));
@@ -38,7 +39,7 @@ const COMMANDS = {
 
 function commandButtons(labels, target, status) {
   return labels.filter(Boolean).map((label) =>
-    el(label === "Acknowledge" ? "button.primary" : "button", { onclick: () => askCommand(label, target, status) }, label));
+    el(label === "Acknowledge" ? "button.primary" : "button", { onclick: () => askCommand(label, [target], status) }, label));
 }
 
 function assetButtons({ status, entries }) {
@@ -50,7 +51,19 @@ function assetButtons({ status, entries }) {
   return buttons;
 }
 
-function askCommand(label, target, status) {
+/** Resolves to whether the command was carried out or queued, and what to tell the operator. */
+async function sendCommand(command) {
+  try {
+    const entry = await ask("commands", {}, { method: "POST", body: JSON.stringify(command) });
+    if (!entry) return [true, "Queued: no worker has answered yet. The command waits in Kafka for one."];
+    return [entry.accepted, `${entry.accepted ? "Done" : "Refused"}: ${entry.reason}`];
+  } catch (error) {
+    if (error instanceof Refused) return [false, `Refused: ${error.message}`];
+    return [false, "No answer. The command may have arrived: check the asset's commands before you try again."];
+  }
+}
+
+function askCommand(label, targets, status) {
   const [fixed, meaning, extra] = COMMANDS[label];
   const receipt = el("output", { hidden: true }), send = el("button.primary", label);
   const close = el("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
@@ -58,7 +71,7 @@ function askCommand(label, target, status) {
     field("Your name", "by", { required: true, pattern: ".*\\S.*", maxLength: 256, value: localStorage.getItem("by") ?? "" }),
     field("Why", "why", { maxLength: 2000, autocomplete: "off" }));
   const form = el("form.stack", { onsubmit: submit },
-    el("h2", `${target.asset}: ${label}`), el("p.soft", meaning), inputs, receipt, el("div.row", close, send));
+    el("h2", `${targets.length > 1 ? plural(targets.length, "alert") : targets[0].asset}: ${label}`), el("p.soft", meaning), inputs, receipt, el("div.row", close, send));
   const dialog = el("dialog", { onclose: () => dialog.remove() }, form);
 
   function report(text, refused) {
@@ -67,7 +80,7 @@ function askCommand(label, target, status) {
 
   async function submit(event) {
     event.preventDefault();
-    const command = { ...fixed, ...target };
+    const command = { ...fixed };
     for (const input of form.elements) {
       if (input.name && input.value) command[input.name] = input.type === "number" ? input.valueAsNumber : input.value;
     }
@@ -75,17 +88,19 @@ function askCommand(label, target, status) {
     send.disabled = true;
     close.textContent = "Close";
     report("Waiting for the worker's answer…");
-    try {
-      const entry = await ask("commands", {}, { method: "POST", body: JSON.stringify(command) });
-      if (entry && !entry.accepted) throw new Refused(entry.reason);
-      report(entry ? `Done: ${entry.reason}` : "Queued: no worker has answered yet. The command waits in Kafka for one.");
+    const outcomes = [], waiting = [...targets];
+    await Promise.all(Array.from({ length: AT_ONCE }, async () => {
+      while (waiting.length) outcomes.push(await sendCommand({ ...command, ...waiting.shift() }));
+    }));
+    const failed = outcomes.filter(([taken]) => !taken).length, texts = outcomes.map(([, text]) => text);
+    const tally = (text) => `${text} (${texts.filter((other) => other === text).length})`;
+    report(texts.length > 1 ? [...new Set(texts)].map(tally).join("\n") : texts[0], failed > 0);
+    send.disabled = false;
+    if (failed < outcomes.length) {
       inputs.hidden = send.hidden = true;
       close.focus();
-      refresh();
-    } catch (error) {
-      report(error instanceof Refused ? `Refused: ${error.message}` : "No answer from the console. Check the asset's commands before you try again.", true);
-      send.disabled = false;
     }
+    refresh();
   }
 
   document.body.append(dialog);

@@ -18,6 +18,13 @@ function floodRow(flood) {
     el("td", `${count(flood.unanswered)} unanswered`));
 }
 
+function floodControls(alerts) {
+  const targets = alerts.filter(isUnanswered).map(({ asset, alert_id }) => ({ asset, alert_id }));
+  const button = el("button.primary", { onclick: () => askCommand("Acknowledge", targets) }, `Acknowledge these ${targets.length}`);
+  button.dataset.key = JSON.stringify(targets); // so that `update` never keeps a button for other alerts
+  return [el("a", { href: "#fleet" }, "Show all"), targets.length > 0 && button];
+}
+
 function openAlertRow(alert) {
   return linkRow(alertClasses(alert),
     el("td", badge(alert.severity, Boolean(alert.shelved_until))),
@@ -32,7 +39,7 @@ function assetRow(asset) {
   return linkRow("",
     el("td.name", { title: asset.name }, el("a", { href: address("asset", { name: asset.name }) }, asset.name)),
     el("td", asset.severity ? badge(asset.severity) : el(BLIND.includes(asset.condition) ? "span.blind" : "span.soft", CONDITIONS[asset.condition])),
-    el("td.number", score(asset.score), meter(`score.${asset.severity ?? ""}`, (asset.score ?? 0) / 2)),
+    el("td.number", score(asset.score), meter(asset.score === null ? "unscored" : `score.${asset.severity ?? ""}`, asset.score / 2)),
     el("td.number.soft", sensors ? `${asset.sensors} of ${sensors}` : "–"),
     el("td.soft", asset.model ?? "–"),
     el("td.soft", clock.short(asset.timestamp)),
@@ -62,7 +69,7 @@ function fleetPage(query) {
         [`${count(among(["scored"]))} of ${count(total)}`, "assets scored"],
         [percent(among(["scored"]), total - resting), "coverage of running assets"],
       ]),
-      panel(query.flood ? "Open alerts of one flood" : "Open alerts", query.flood && el("a", { href: "#fleet" }, "Show all"),
+      panel(query.flood ? "Open alerts of one flood" : "Open alerts", query.flood && floodControls(view.alerts),
         table(["Severity", "Asset", "What", "Began", "Answer"], [...view.floods.map(floodRow), ...view.alerts.map(openAlertRow)], nothing),
         pager(query, "alerts_page", view.alerts_found, view.page_rows)),
       panel("Assets", filter,

@@ -2,6 +2,7 @@
 "use strict";
 
 const DAY_LABELS = 10; // along the chart, at most
+const DAY_FORMAT = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
 
 /** A rate over less than an asset-day would be an extrapolation from minutes. */
 function perDay(alerts, assetDays) {
@@ -14,7 +15,7 @@ function dayBars(days) {
     const bar = el("i");
     bar.style.height = `${(100 * alerts) / most}%`;
     const dated = (days.length - 1 - i) % every === 0, counted = alerts > 0 && (days.length <= 30 || alerts === most);
-    return el("div", { title: `${day}: ${plural(alerts, "alert")}` }, counted && el("b", count(alerts)), bar, dated && el("span", day.slice(5)));
+    return el("div", { title: `${day}: ${plural(alerts, "alert")}` }, counted && el("b", count(alerts)), bar, dated && el("span", DAY_FORMAT.format(new Date(day))));
   }));
 }
 
@@ -32,8 +33,8 @@ function loadPage(query) {
     const topTen = view.noisiest.slice(0, 10).reduce((sum, asset) => sum + asset.alerts, 0);
     update(body,
       figures([
-        [perDay(view.alerts, view.asset_days), view.asset_days >= 1 ? "alerts per asset-day" : "alerts per asset-day: too early to say"],
-        [count(view.alerts), `in ${number(view.asset_days)} asset-days`],
+        [perDay(view.alerts, view.asset_days), view.asset_days >= 1 ? "alerts per asset-day" : "per asset-day: too early to say"],
+        [count(view.alerts), `in ${view.asset_days < 100 ? number(view.asset_days, 0.1) : count(Math.round(view.asset_days))} asset-days`],
         [count(view.assets_alerted), "assets alerted"],
         [percent(topTen, view.alerts), "from the ten noisiest"],
         [count(view.standing), "open for over a day"],

@@ -1,0 +1,95 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+import pytest
+
+from millwatch.agents.demo.show import ROUND_SECONDS, SCRIPT, scripted_faults
+from millwatch.schemas.times import SECOND
+from tests.worker.harness import PATIENCE, wait_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
+
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import millwatch.agents.cli.__main__"
+
+
+@contextmanager
+def demo(folder, *flags, start=("-m", "millwatch.agents.cli")):
+    """Gives the process, and a function that waits for a pattern in what it prints."""
+    (folder / "temp").mkdir()
+    # The demo must not take the user's settings, which may name a real plant's topics.
+    environment = os.environ | {"TMPDIR": str(folder / "temp"), "MILLWATCH_KAFKA__PREFIX": "mine."}
+    with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
+        command = [sys.executable, *start, "demo", "--port", "0", *flags]
+        process = subprocess.Popen(command, stdout=out, stderr=err, env=environment, cwd=folder)
+
+    def printed(pattern):
+        def found():
+            ended = process.poll() is not None
+            match = re.search(pattern, (folder / "out").read_text())
+            assert match or not ended, (folder / "err").read_text()
+            return match
+
+        return wait_for(found, pattern)
+
+    try:
+        yield process, printed
+    finally:
+        process.kill()
+        process.wait()
+
+
+def worker_of(process):
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    return int(wait_for(children.read_text, "the worker"))
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except OSError:
+        return True
+
+
+def test_the_demo_alerts_on_the_worn_pump_alone_and_ctrl_c_leaves_nothing(tmp_path):
+    with demo(tmp_path) as (process, printed):
+        printed(r"opened .* P103: vibration [\d.]+ mm/s, expected")
+        url, worker = printed(r"console is at (\S+)")[1], worker_of(process)
+
+        def fleet():
+            with urlopen(Request(f"{url}api/fleet", headers={"X-Millwatch": "1"})) as answer:
+                view = json.load(answer)["view"]
+            return view and view["conditions"] == {"scored": 8} and view["alerts"]
+
+        assert "P103" in {alert["asset"] for alert in wait_for(fleet, "the alert in the console")}
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE) == 0
+    alerted = set(re.findall(r"opened .* (P\d+): ", (tmp_path / "out").read_text()))
+    assert alerted <= {asset for asset, *_ in SCRIPT}
+    assert (tmp_path / "err").read_text() == ""
+    assert has_ended(worker)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["err", "out", "temp"]
+
+
+def test_the_demo_runs_without_torch_and_ends_after_its_duration(tmp_path):
+    with demo(tmp_path, "--duration", "1", start=("-c", WITHOUT_TORCH)) as (process, printed):
+        printed("Alerts follow")
+        assert process.wait(PATIENCE) == 0
+
+
+def test_a_demo_that_is_killed_takes_its_worker_with_it(tmp_path):
+    with demo(tmp_path) as (process, _):
+        worker = worker_of(process)
+    wait_for(lambda: has_ended(worker), "the worker to end", patience=60)
+
+
+def test_the_faults_come_again_in_every_round():
+    now = (50 * ROUND_SECONDS + 40) * SECOND
+    present = [fault for fault in scripted_faults(0, now) if fault.start <= now < fault.end]
+    assert [fault.asset for fault in present] == ["P103", "P106", "P102"]

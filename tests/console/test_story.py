@@ -1,0 +1,129 @@
+"""From a fault to its answer and on to a new model: Kafka, a worker, Chromium and Alertmanager."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+import msgspec
+from playwright.sync_api import expect
+
+from millwatch.agents.forward.service import forward_alerts
+from millwatch.pipeline.history import histories
+from millwatch.pipeline.simulator import CYCLE_ROWS, Fault, Plant
+from millwatch.pipeline.training.fit import fit
+from millwatch.schemas.settings import AssetSettings, DetectionSettings
+from tests.console.operator import give, run
+from tests.forward.alertmanager import Alertmanager
+from tests.worker.harness import Reader, Worker, native, produce, quick, wait_for
+
+HISTORY_ROWS = 3000
+
+
+class Stream:
+    """Two pumps whose rows are sent on request, and awaited until they are scored."""
+
+    def __init__(self, settings, scores):
+        self.plant, self._settings, self._scores = Plant(pumps=2, seed=5), settings, scores
+        self.began = self.now = (int(time.time()) - 7200) * self.plant.step
+        self._faults = []
+
+    def send(self, cycles, fault=None):
+        """Returns P101's scores for those rows. The same fault as last time goes on growing."""
+        if [fault] != [present.kind for present in self._faults]:
+            self._faults = [Fault("P101", fault, self.now)] if fault else []
+        rows = cycles * CYCLE_ROWS
+        produce(self._settings, native(self.plant.readings(self.now, rows, self._faults)))
+        self.now += rows * self.plant.step
+        scores = self._scores.until(2 * (self.now - self.began) // self.plant.step)
+        assert not any(score["alerting"] for score in scores if score["asset"] == "P102")
+        return [score for score in scores if score["asset"] == "P101"][-rows:]
+
+    def fit(self, path, rows=HISTORY_ROWS, **detection):
+        settings = msgspec.structs.replace(self._settings, detection=DetectionSettings(**detection))
+        past = self.plant.readings(self.began - rows * self.plant.step, rows)
+        model = fit(histories([past], settings), settings)
+        model.save(path)
+        return model.version
+
+
+@contextmanager
+def forwarding(settings, alertmanager):
+    settings.forward.alertmanagers, stop = [alertmanager.url], threading.Event()
+    thread = threading.Thread(target=forward_alerts, args=(settings, stop))
+    thread.start()
+    try:
+        yield lambda: [alert["annotations"]["summary"] for alert in alertmanager.alerts()]
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_an_alert_is_answered_once_and_for_all_and_models_change_under_an_open_one(
+    settings, console, page, tmp_path
+):
+    settings.assets = [AssetSettings(silence_seconds=3600)]  # the stream pauses between chapters
+    settings = quick(settings)
+    with (
+        Worker(settings, tmp_path / "worker") as worker,
+        Alertmanager(tmp_path / "alertmanager") as alertmanager,
+        forwarding(settings, alertmanager) as firing,
+        Reader(settings, "scores") as scores,
+        Reader(settings, "alerts") as alerts,
+    ):
+
+        def millwatch(*arguments):
+            return run(*arguments, "--config", worker.config)
+
+        stream = Stream(settings, scores)
+        old = stream.fit(tmp_path / "old.model")
+        new = stream.fit(tmp_path / "new.model", rows=2000, detectors=["residual"])
+        assert old != new
+        worker.ready()
+        millwatch("deploy", tmp_path / "old.model")
+        assert not any(score["alerting"] for score in stream.send(3))
+
+        # A fault is injected, and its alert shows in the console and in Alertmanager.
+        assert stream.send(2, "sensor_bias")[-1]["alerting"]
+        page.goto(console)
+        expect(page.locator("tr.unanswered")).to_contain_text(["P101discharge_pressure"])
+        assert wait_for(firing, "the alert")[0].startswith("P101: discharge_pressure")
+
+        # It is marked normal in the browser, and resolves although the pattern goes on.
+        page.locator("tr.unanswered").click()
+        expect(page.locator(".lane.sensor .outside")).to_contain_text(["bar"])
+        assert give(page, "This was normal", why="new transmitter") == "Done: marked normal"
+        assert not stream.send(1, "sensor_bias")[-1]["alerting"]
+        expect(page.locator(".headline")).to_contain_text("Resolved after")
+        wait_for(lambda: not firing(), "the resolution")
+        assert not any(score["alerting"] for score in stream.send(2))
+
+        # The worker is killed. The same pattern stays quiet, and another fault fires.
+        worker.kill()
+        worker.start()
+        again = stream.send(2, "sensor_bias") + stream.send(2)
+        assert {(score["status"], score["alerting"]) for score in again} == {("scored", False)}
+        assert stream.send(2, "bearing_wear")[-1]["alerting"]
+        page.goto(f"{console}#fleet")
+        expect(page.locator("tr.unanswered")).to_contain_text(["P101vibration"])
+        wait_for(lambda: [s[:15] for s in firing()] == ["P101: vibration"], "the second alert")
+        assert millwatch("ack", "P101", "--by", "ben") == "P101: acknowledged\n"
+
+        # A new model is shadowed, promoted and rolled back, and that alert stays open throughout.
+        def serving():
+            return {(s["model"], s["alerting"]) for s in stream.send(1, "bearing_wear")}
+
+        millwatch("deploy", tmp_path / "new.model", "--shadow")
+        assert serving() == {(old, True)}
+        wait_for(lambda: f"Shadow {new}" in millwatch("models"), "the comparison")
+        millwatch("promote", "--why", "it agrees")
+        assert serving() == {(new, True)}
+        millwatch("rollback")
+        assert serving() == {(old, True)}
+
+        expect(page.locator("tr.link").first).to_contain_text("Acknowledged by ben")
+        steps = [step["state"] for step in alerts.drain() if step["state"] != "updated"]
+        assert steps == ["opened", "resolved", "opened"]
+        record = millwatch("commands").splitlines()[1:]
+        actions = ["Deploy", "Mark as normal", "Acknowledge", "as a shadow", "Promote", "Rollback"]
+        assert all(action in line for action, line in zip(actions, record, strict=True))
+        assert "ana" in record[1] and "new transmitter" in record[1]
