@@ -17,7 +17,7 @@ from millwatch.pipeline.formats.tags import Place
 from millwatch.pipeline.formats.timestamps import record_time
 
 _READINGS = (None, "ua-data", "ua-keyframe", "ua-deltaframe", "ua-keepalive")
-_DATA_VALUE = ("Value", "Status", "StatusCode", "SourceTimestamp", "ServerTimestamp", "UaType")
+_DATA_VALUE = {"Value", "Status", "StatusCode", "SourceTimestamp", "ServerTimestamp", "UaType"}
 _STATUS_CODE_TYPE = (19, "StatusCode")  # a variant that holds a status in place of its value
 _NO_TIME = ("0001-01-01T", "1601-01-01T")  # the two ways to write a null DateTime
 _STRING_NODE = re.compile(r"(?:nsu?=[^;]*;|(?P<uri>[^#]*#))?s=(?P<name>.+)", re.DOTALL)
@@ -66,7 +66,9 @@ class OpcUaDecoder(TaggedDecoder):
             return
         owner = read_name(writer, "the data set writer")
         # A bad status in the header is of all fields, unless it only sums up theirs.
-        status = None if any(map(self._is_marked_bad, payload.values())) else data.get("Status")
+        status = data.get("Status")
+        if status and any(map(self._is_marked_bad, payload.values())):
+            status = None
         owner = f"{gateway}/{owner}" if gateway else owner
         self._each(payload.items(), self._field, owner, gateway, data, status, timestamp_ms)
 
@@ -106,7 +108,7 @@ def _is_null_time(stamp: Any) -> bool:
 def _value_and_status(field: Any) -> tuple[Any, Any]:
     """A field is a bare value, a variant, a status in place of either, or a DataValue."""
     status = None
-    if isinstance(field, dict) and (not field or any(name in field for name in _DATA_VALUE)):
+    if isinstance(field, dict) and (not field or not _DATA_VALUE.isdisjoint(field)):
         if field.get("UaType") in _STATUS_CODE_TYPE:
             return None, field.get("Value")
         field, status = field.get("Value"), field.get("Status", field.get("StatusCode"))

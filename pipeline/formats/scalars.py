@@ -62,24 +62,25 @@ def one_or_many(thing: Any) -> list[Any]:
 
 
 def read_name(thing: Any, what: str, limit: int = MAX_NAME_LENGTH) -> str:
+    if type(thing) is str and 0 < len(thing) <= limit and thing.isascii():
+        return thing
     if type(thing) is int:
         thing = str(thing)
     if not isinstance(thing, str) or not thing:
         raise _misfit(what, thing, "a name")
     if len(thing) > limit:
         raise Unreadable(f"{what} {quote(thing)} has {len(thing):,} characters, over {limit:,}")
-    if not thing.isascii():
-        try:
-            thing.encode()
-        except UnicodeEncodeError:
-            raise _misfit(what, thing, "valid Unicode") from None
+    try:
+        thing.encode()
+    except UnicodeEncodeError:
+        raise _misfit(what, thing, "valid Unicode") from None
     return thing
 
 
 def read_value(thing: Any) -> float | None:
     """A finite number, or None for null and NaN, which is how a source says "no value"."""
-    if thing is None:
-        return None
+    if thing is None or (type(thing) is float and math.isfinite(thing)):
+        return thing
     if isinstance(thing, str):
         word = thing.strip().lower()
         if word in _WORDS:

@@ -25,9 +25,17 @@ class TimeReader:
         self._zone = ZoneInfo(timezone)
         self._unit = unit
         self._last_local = EARLIEST
+        self._last: tuple[Any, int, int] = (object(), 0, 0)  # a record's items often share a time
 
     def read(self, thing: Any, record_ms: int) -> int:
         """Microseconds since 1970. `record_ms` is the Kafka record's own timestamp."""
+        last, last_ms, time = self._last
+        if thing != last or record_ms != last_ms or type(thing) is not type(last):
+            time = self._read(thing, record_ms)
+            self._last = thing, record_ms, time
+        return time
+
+    def _read(self, thing: Any, record_ms: int) -> int:
         if isinstance(thing, str):
             thing = _parse(thing.strip())
         if isinstance(thing, datetime):

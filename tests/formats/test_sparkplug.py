@@ -183,6 +183,12 @@ def test_data_that_overtakes_a_rebirth_waits_for_it():
     assert not topic.waits_for(new[0]) and values(topic.decoded) == {"amps": 5}
 
 
+def test_nothing_waits_once_a_late_birth_has_closed_the_gap():
+    late, latest = spb("NBIRTH", MS, seq=0), data(MS + 3, seq=3)
+    topic = Topic(birth(MS, "vib", seq=1), data(MS + 2, seq=2), late, latest)
+    assert not topic.waits_for(latest)
+
+
 def test_a_lost_message_delays_the_next_and_loses_nothing_more():
     after = data(MS + 3, seq=3)
     topic = Topic(spb("NBIRTH", MS, seq=0), birth(MS, "vib", seq=1), after)

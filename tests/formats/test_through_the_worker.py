@@ -27,9 +27,6 @@ from tests.worker.harness import Reader, Worker, deploy, quick, read, wait_for
 
 SKAB = Path(__file__).parents[3] / "shared" / "data" / "skab" / "valve1-00"
 START = (MS - 400 * 86_400_000) * 1000
-# Replayed at full speed, an asset's tags on several partitions keep no order that a worker could
-# see: hundreds of rows share a Kafka timestamp. So each topic's records go to one partition.
-PARTITION = 0
 
 
 def pump(settings):
@@ -78,7 +75,7 @@ def test_a_series_gives_the_native_runs_alerts_in_every_format(kafka_settings, r
     deploy(settings, model)
     registry.add(1, gateways.avro_schema(named(live, "")[0].tags))
     for (send, asset), source in zip(assets.items(), sources, strict=True):
-        produce(settings, source.topic, send(named(live, asset)), PARTITION)
+        produce(settings, source.topic, send(named(live, asset)))
 
     outputs = list(replay([Readings.of(named(live, "native"))], model, settings))
     expected = steps(

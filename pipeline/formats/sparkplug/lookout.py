@@ -15,6 +15,7 @@ from millwatch.pipeline.formats.tags import CACHED_TAGS
 
 PATIENCE_SECONDS = 3.0  # a producer's retries after a change of leader take less
 IMPATIENCE_SECONDS = 60.0  # after waiting in vain: the whole worker waits with us
+_JITTER_SECONDS = 0.1  # between partitions of a healthy topic: a gap this new is about to close
 _SEQUENCE = 256
 
 
@@ -65,7 +66,9 @@ class Lookout:
         self._catch_up(not self._has_seen(data))
         if not self._has_seen(data):
             self._wait("the search for births to reach this record", data)
-        if self._follows_a_gap(data):
+        if self._follows_a_gap(data, _JITTER_SECONDS):
+            self._catch_up(True)
+        if self._follows_a_gap(data, PATIENCE_SECONDS):
             self._wait("an earlier message, which may be a birth", data)
         if data.device not in self._unborn and not readable():
             self._wait("a birth", data)
@@ -79,7 +82,7 @@ class Lookout:
         number = message.payload.seq % _SEQUENCE
         before, after = (number - 1) % _SEQUENCE, (number + 1) % _SEQUENCE
         if message.kind == "BIRTH" and message.device == message.node:
-            chain.ends.clear()
+            pass  # the numbers start again
         elif before in chain.ends:
             chain.ends.remove(before)
         else:
@@ -87,13 +90,16 @@ class Lookout:
         if chain.orphans.pop(after, None) is None:
             chain.ends.add(number)
 
-    def _follows_a_gap(self, data: Message) -> bool:
+    def _follows_a_gap(self, data: Message, within_seconds: float) -> bool:
         chain = self._chains.get(data.node)
         if chain is None or not chain.orphans:
             return False
-        lost = self._clock() - PATIENCE_SECONDS
-        chain.orphans = {n: orphan for n, orphan in chain.orphans.items() if orphan[1] > lost}
-        return any(sent <= data.stamp.node for sent, _ in chain.orphans.values())
+        now = self._clock()
+        chain.orphans = {n: o for n, o in chain.orphans.items() if now < o[1] + PATIENCE_SECONDS}
+        return any(
+            sent <= data.stamp.node and now < seen + within_seconds
+            for sent, seen in chain.orphans.values()
+        )
 
     def _wait(self, reason: str, data: Message) -> None:
         now = self._clock()
