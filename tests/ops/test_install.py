@@ -1,9 +1,19 @@
 """The chart on a real API server."""
 
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
 import pytest
 
+from tests.kafka.broker import free_port
+from tests.kafka.secured import PASSWORD
+from tests.ops.kubelet import Pod
 from tests.ops.kubernetes import CHART, ApiServer
 from tests.ops.test_chart import EVERYTHING
+from tests.worker.harness import PATIENCE, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -46,3 +56,64 @@ def test_install_upgrade_and_rollback_roll_the_pods_only_when_a_setting_changes(
     assert not (api.get("plant", "deployments,cronjobs,scaledobjects") or {}).get("items")
     assert helm("uninstall", "millwatch") is None
     assert api.get("plant", "kafkatopic/millwatch-millwatch.state") is not None
+
+
+def test_pods_started_as_rendered_pass_their_probes_and_helm_test(api, secured, tmp_path):
+    """With TLS, SCRAM, Strimzi's Secrets, and only the ACLs that the chart asks Strimzi for."""
+    namespace = "secured"
+    api.add_namespace(namespace)
+    secrets = {
+        "plant-cluster-ca-cert": {"ca.crt": Path(secured.file("ca.crt")).read_text()},
+        "millwatch-user": {"password": PASSWORD},
+        "console": {"password": "of the console"},
+    }
+    for name, data in secrets.items():
+        metadata = {"name": name, "namespace": namespace}
+        api.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
+    values = {
+        "kafka": {"bootstrapServers": secured.addresses["LOGIN"], "prefix": "c.", "partitions": 2},
+        "strimzi": {"cluster": "plant", "user": "scram-sha-512"},
+        "console": {"enabled": True, "passwordSecret": "console"},
+        "forwarder": {"enabled": True},
+        "settings": {"forward": {"webhooks": [f"http://127.0.0.1:{free_port()}/"]}},
+    }
+    helm = ["helm", "-n", namespace]
+    api.run(*helm, "install", "millwatch", CHART, "-f", "-", input=json.dumps(values))
+    rights = []
+    for acl in api.get(namespace, "kafkauser/millwatch-user")["spec"]["authorization"]["acls"]:
+        resource = acl["resource"]
+        name = resource["name"] + "*" * (resource["patternType"] == "prefix")
+        rights += [(resource["type"], name, operation) for operation in acl["operations"]]
+    secured.add_user("millwatch-user")
+    secured.allow("millwatch-user", rights)
+
+    with ExitStack() as node, ThreadPoolExecutor(1) as pool:
+
+        def start(name, spec):
+            return node.enter_context(Pod(api, namespace, spec, tmp_path / name))
+
+        stateful, *others = api.get(namespace, "statefulsets,deployments")["items"]
+        worker = stateful["spec"]["template"]["spec"]
+        workers = [start(f"worker{n}", worker) for n in range(stateful["spec"]["replicas"])]
+        pods = [start(o["metadata"]["name"], o["spec"]["template"]["spec"]) for o in others]
+        for pod in workers + pods:
+            wait_for(lambda pod=pod: pod.passes("startupProbe"), "a pod to start")
+
+        verdict = pool.submit(api.run, *helm, "test", "millwatch")
+        spec = wait_for(lambda: api.get(namespace, "pod/millwatch-test"), "the test pod")["spec"]
+        test = start("test", spec)
+        phase = "Failed" if test.process.wait(2 * PATIENCE) else "Succeeded"
+        status = ["--subresource=status", "-p", json.dumps({"status": {"phase": phase}})]
+        api.run("kubectl", "-n", namespace, "patch", "pod/millwatch-test", *status)
+        assert "Succeeded" in verdict.result().stdout
+        assert "raised its alert" in test.log()
+
+        assert all(pod.passes("livenessProbe") for pod in workers + pods)
+        assert all(worker.passes("readinessProbe") for worker in workers)
+        metrics = "".join(worker.get("metrics", "/metrics")[1] for worker in workers)
+        scored = re.findall(r'^millwatch_rows_total{status="scored"} (.+)', metrics, re.MULTILINE)
+        assert sum(map(float, scored)) > 100
+        for pod in workers + pods:
+            pod.process.terminate()
+        assert [pod.process.wait(PATIENCE) for pod in workers + pods] == [0] * 4
+        assert not any(PASSWORD in pod.log() for pod in workers + pods)
