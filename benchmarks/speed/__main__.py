@@ -1,0 +1,83 @@
+"""Measures what Millwatch costs on Apache Kafka, and writes build/bench.json. Needs Linux."""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.speed import backlog, files, live
+from benchmarks.speed.rig import Bench, Figures
+from millwatch.agents.logs import configure_logs
+from millwatch.pipeline.detectors import NAMES
+from millwatch.schemas.settings import Settings
+from tests.kafka.broker import Broker
+
+RESULTS = Path(__file__).parents[2] / "build" / "bench.json"
+CONTENDERS = ["millwatch", *backlog.PEERS, *NAMES]
+
+figures: dict[str, dict] = {}
+
+
+def half_load(bench: Bench) -> Figures:
+    if "scale" not in figures:
+        yield from backlog.scale(bench)
+    yield from live.half_load(bench, figures["scale"]["rows_per_cpu_second_5000"] / 2)
+
+
+PARTS: dict[str, Callable[[Bench], Figures]] = {
+    "single-tags": backlog.single_tags,
+    "scale": backlog.scale,
+    "two-workers": backlog.two_workers,
+    "one-hertz": live.one_hertz,
+    "half-load": half_load,
+    "backtest": files.backtest,
+    "soak": live.soak,
+}
+
+
+def table() -> Table:
+    rates = figures["rows_per_cpu_second"]
+    peers = [name for name in backlog.PEERS if name in rates]
+    shown = Table("", "rows per CPU-second", "µs a row", "peak MB", *(f"/ {p}" for p in peers))
+    for name, rate in rates.items():
+        ratios = (f"{rate / rates[peer]:.2f}" for peer in peers)
+        megabytes = figures["peak_megabytes"][name]
+        shown.add_row(name, f"{rate:,}", f"{1e6 / rate:.1f}", f"{megabytes:,}", *ratios)
+    return shown
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    names = [*CONTENDERS, *PARTS]
+    parser.add_argument(
+        "names", nargs="*", help=f"default: {', '.join(CONTENDERS)}. Also: {', '.join(PARTS)}"
+    )
+    parser.add_argument("--broker", help="default: one is started for this run")
+    parser.add_argument("--keep", type=Path, help="a folder for logs, and for models to use again")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(names):
+        parser.error(f"unknown: {', '.join(sorted(unknown))}")
+    chosen = options.names or CONTENDERS
+    configure_logs(Settings(log_level="error"))
+    RESULTS.parent.mkdir(exist_ok=True)
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=RESULTS.parent)))
+        broker = options.broker or stack.enter_context(Broker(scratch, heap="1g")).address
+        bench = Bench(broker, (options.keep or scratch).resolve())
+        contenders = [name for name in chosen if name in CONTENDERS]
+        parts = [backlog.contenders(bench, contenders)] if contenders else []
+        for part in parts + [PARTS[name](bench) for name in chosen if name in PARTS]:
+            for group, name, value in part:
+                print(f"{group}.{name} = {value}", flush=True)
+                figures.setdefault(group, {})[name] = value
+                RESULTS.write_text(json.dumps(figures, indent=2) + "\n")
+    if contenders:
+        Console(width=120).print(table())
+
+
+main()

@@ -1,0 +1,118 @@
+"""Full speed through a backlog. Each figure counts all CPU, from launch to exit."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.speed import plant
+from benchmarks.speed.rig import Bench, Figures, Process, Site
+from millwatch.pipeline.detectors import NAMES
+from millwatch.pipeline.model import Model
+from millwatch.pipeline.simulator import SENSORS
+
+HERE = Path(__file__).parent
+PEERS_PYTHON = HERE.parents[1] / "build" / "peers" / "bin" / "python"
+PEERS = {
+    "plain_loop": [sys.executable, HERE / "plain_loop.py"],
+    "quix_river": [PEERS_PYTHON, HERE / "quix_app.py", "river"],
+    "quix_rcf": [PEERS_PYTHON, HERE / "quix_app.py", "rcf"],
+}
+PUMPS, LARGE_PUMPS, ROWS = 500, 5000, 2000
+
+
+def run_peer(bench: Bench, name: str, source: str, messages: int, rows: int) -> tuple[float, float]:
+    python, script, *kind = PEERS[name]
+    with Site(bench, source) as site:
+        command = [python, script, bench.broker, source, site.topics.scores, *kind]
+        with Process(command, site.folder / "peer.log") as peer:
+            site.await_scores(messages, peer)
+            cost = peer.stop()
+        site.check_scores(rows)
+    return cost
+
+
+def run_worker(bench: Bench, model: Model, source: str, rows: int) -> tuple[float, float]:
+    with Site(bench, source) as site:
+        site.deploy(model)
+        with site.worker() as worker:
+            site.await_scores(rows, worker)
+            cost = worker.stop()
+        site.check_scores(rows)
+    return cost
+
+
+def compile_kernels(bench: Bench, model: Model) -> None:
+    """numba compiles once for each installation, which is no part of a worker's cost."""
+    with Site(bench) as site:
+        site.publish(plant.seconds(10, 800))
+        run_worker(bench, model, site.source, 10 * 800)
+
+
+def contenders(bench: Bench, names: list[str]) -> Figures:
+    rows = PUMPS * ROWS
+    with Site(bench) as feed:
+        feed.publish(plant.seconds(PUMPS, ROWS))
+        for name in names:
+            if name in PEERS:
+                seconds, megabytes = run_peer(bench, name, feed.source, rows, rows)
+            else:
+                model = plant.model(PUMPS, name if name in NAMES else plant.DEFAULT, bench.folder)
+                compile_kernels(bench, model)
+                seconds, megabytes = run_worker(bench, model, feed.source, rows)
+                yield "detectors", name, ", ".join(model.classes[0].detectors)
+            yield "rows_per_cpu_second", name, round(rows / seconds)
+            yield "peak_megabytes", name, round(megabytes)
+
+
+def single_tags(bench: Bench) -> Figures:
+    rows = ROWS // 2
+    messages, model = PUMPS * rows * len(SENSORS), plant.model(PUMPS, plant.DEFAULT, bench.folder)
+    compile_kernels(bench, model)
+    with Site(bench) as feed:
+        feed.publish(plant.seconds(PUMPS, rows, single_tags=True))
+        costs = {
+            "millwatch": run_worker(bench, model, feed.source, PUMPS * rows),
+            "plain_loop": run_peer(bench, "plain_loop", feed.source, messages, PUMPS * rows),
+        }
+    for name, (seconds, _) in costs.items():
+        yield "single_tag_messages_per_cpu_second", name, round(messages / seconds)
+
+
+def scale(bench: Bench) -> Figures:
+    """The same number of rows from 500 and from 5,000 assets."""
+    rows, costs = 2 * PUMPS * ROWS, {}
+    for pumps in (PUMPS, LARGE_PUMPS):
+        model = plant.model(pumps, plant.DEFAULT, bench.folder)
+        compile_kernels(bench, model)
+        with Site(bench) as site:
+            site.deploy(model)
+            site.publish(plant.seconds(pumps, rows // pumps))
+            with site.worker() as worker:
+                site.await_scores(rows, worker)
+                costs[pumps] = seconds, megabytes = worker.stop()
+            site.check_scores(rows)
+            yield "scale", f"rows_per_cpu_second_{pumps}", round(rows / seconds)
+            yield "scale", f"peak_megabytes_{pumps}", round(megabytes)
+    yield "scale", "cost_ratio", round(costs[LARGE_PUMPS][0] / costs[PUMPS][0], 2)
+    more = (costs[LARGE_PUMPS][1] - costs[PUMPS][1]) / (LARGE_PUMPS - PUMPS)
+    yield "scale", "kilobytes_per_asset", round(1000 * more)
+
+
+def two_workers(bench: Bench) -> Figures:
+    """Launched together. The lesser share shows that both took part."""
+    rows, model, costs = 2 * ROWS, plant.model(PUMPS, plant.DEFAULT, bench.folder), []
+    compile_kernels(bench, model)
+    with Site(bench) as feed:
+        feed.publish(plant.seconds(PUMPS, rows))
+        for count in (1, 2):
+            with Site(bench, feed.source) as site, ExitStack() as stack:
+                site.deploy(model)
+                workers = [stack.enter_context(site.worker(f"worker-{n}")) for n in range(count)]
+                site.await_scores(PUMPS * rows, *workers)
+                for worker in workers:
+                    worker.signal()
+                seconds = [worker.end()[0] for worker in workers]
+                costs.append(sum(seconds))
+                site.check_scores(PUMPS * rows)
+    yield "two_workers", "lesser_share", round(min(seconds) / costs[1], 2)
+    yield "two_workers", "cpu_ratio", round(costs[1] / costs[0], 2)

@@ -1,0 +1,54 @@
+"""The benchmarks' input: simulated pumps of 8 sensors at 1 Hz, and models fitted on their past."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from millwatch.pipeline.history import histories
+from millwatch.pipeline.model import Model
+from millwatch.pipeline.simulator import FAULT_KINDS, SENSORS, Fault, Plant
+from millwatch.pipeline.training.fit import fit
+from millwatch.schemas.messages import Reading
+from millwatch.schemas.settings import load_settings
+from millwatch.schemas.times import SECOND, from_micros
+
+DEFAULT = "default"
+HISTORY_ROWS = 1200
+START = 1_767_225_600 * SECOND  # of the live rows; the history ends here
+FAULTY_ONE_IN, FAULT_ROWS = 50, 120
+
+Message = tuple[str, bytes]  # a key and a value
+
+
+def model(pumps: int, detectors: str, folder: Path) -> Model:
+    path = folder / f"{detectors}-{pumps}.model"
+    if not path.exists():
+        settings = load_settings(detection__detectors=None if detectors == DEFAULT else detectors)
+        history = Plant(pumps).readings(START - HISTORY_ROWS * SECOND, HISTORY_ROWS)
+        fit(histories([history], settings), settings).save(path)
+    return Model.load(path)
+
+
+def faults(plant: Plant, rows: int) -> list[Fault]:
+    """A few pumps go wrong for a while, so that alerts are part of the work."""
+    faulty = plant.assets[::FAULTY_ONE_IN]
+    starts = [START + rows * number // len(faulty) * SECOND for number in range(len(faulty))]
+    return [
+        Fault(asset, FAULT_KINDS[number % len(FAULT_KINDS)], start, start + FAULT_ROWS * SECOND)
+        for number, (asset, start) in enumerate(zip(faulty, starts, strict=True))
+    ]
+
+
+def seconds(pumps: int, rows: int, single_tags: bool = False) -> Iterator[list[Message]]:
+    """Each second's native messages, pump after pump."""
+    plant, encode = Plant(pumps), msgspec.json.Encoder().encode
+    troubles = faults(plant, rows)
+    for time in range(START, START + rows * SECOND, SECOND):
+        when, messages = from_micros(time), []
+        values = plant.values(time, 1, troubles)[0].tolist()
+        for asset, row in zip(plant.assets, values, strict=True):
+            pairs = zip(SENSORS, row, strict=True)
+            parts = [{tag: value} for tag, value in pairs] if single_tags else [dict(pairs)]
+            messages += [(asset, encode(Reading(asset, when, part))) for part in parts]
+        yield messages
