@@ -51,7 +51,8 @@ def _remarks(finding: Finding) -> Iterator[str]:
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:SHOWN]) + (", ..." if len(names) > SHOWN else "")
+    mark = "; " if any("," in name for name in names) else ", "
+    return mark.join([*names[:SHOWN], "..."] if len(names) > SHOWN else names)
 
 
 def _text(text: str) -> Text:

@@ -27,6 +27,8 @@ def read_file(
     with _loaded(path, settings, lambda share: report(PARSING_SHARE * share)) as export:
         if textual := [export.header.names[column] for column in _without_numbers(export)]:
             log.info("left out columns that hold no number", file=str(path), columns=textual[:20])
+        if missing := export.missing():
+            log.info("some values count as missing", file=str(path), columns=missing[:20])
         samples, done = Samples(export), 0
         for rows in export.spool.batches():
             yield from samples.readings(rows)
@@ -69,7 +71,7 @@ def describe_file(path: Path, settings: Settings) -> list[str]:
         }
         listed = {role: [names[c] for c in own if c is not None] for role, own in roles.items()}
         listed["left out"] = [f"{names[column]} ({why})" for column, why in left_out.items()]
-        return [f"{role}: {', '.join(texts)}" for role, texts in listed.items() if texts]
+        return [f"{role}: {'; '.join(texts)}" for role, texts in listed.items() if texts]
 
 
 def _without_numbers(export: Export) -> list[int]:

@@ -101,7 +101,9 @@ class Delimited:
             sample = stream.read(ENCODING_SAMPLE)
         while len(sample) > ENCODING_SAMPLE - 1024 and sample[-1] >= 0x80:
             sample = sample[:-2]  # never end inside a character
-        guess = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0).best()
+        fits = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0)
+        # Other text is never valid UTF-8 by chance, however odd a column of minus signs looks.
+        guess = next((m for m in fits if m.encoding == "utf_8" and 0 not in sample), fits.best())
         if guess is None:
             raise Refusal(
                 "it is not CSV, Parquet or a workbook, or its text is not UTF-8, UTF-16 or "

@@ -70,6 +70,18 @@ class Export:
                 line=self._stepped_back,
             )
 
+    def missing(self) -> list[str]:
+        """What was written in the file and counts as missing, a line for each column."""
+        names, unread = self.header.names, self._numbers.unread
+        sensors = [names[self.columns.values[index]] for index in np.flatnonzero(self.has_number)]
+        lines = [
+            f"{name}: {unread[name][0]:,} cell(s) of text, such as {unread[name][1]!r}"
+            for name in sensors
+            if name in unread
+        ]
+        bad = {names[column]: quality.bad_rows() for column, quality in self.qualities.items()}
+        return lines + [f"{name}: {rows:,} row(s) not good" for name, rows in bad.items() if rows]
+
     def _add(self, chunk: pl.DataFrame) -> None:
         times = self._times.read(chunk)
         overlong = chunk[cell(len(self.header.names))].fill_null("").str.strip_chars() != ""

@@ -45,6 +45,7 @@ class NumberReader:
     def __init__(self, decimal: str | None, separator: str) -> None:
         self._given, self._separator = decimal, separator
         self._shown: dict[str, set[str]] = {}
+        self.unread: dict[str, tuple[int, str]] = {}  # by column: cells of text, and the first
 
     def note(self, name: str, texts: pl.Series) -> None:
         """Learn from the cells that can be read only one way."""
@@ -62,6 +63,9 @@ class NumberReader:
         else:
             texts = cells.cast(pl.String).str.strip_chars()
             numbers, empty = self._parse(name, texts, unit), texts.fill_null("") == ""
+            if len(unread := texts.filter(numbers.is_null() & ~empty)):
+                count, first = self.unread.get(name, (0, unread[0][:40]))
+                self.unread[name] = count + len(unread), first
         values = numbers.to_numpy(writable=True)
         values[np.isinf(values)] = np.nan
         if empty.any():

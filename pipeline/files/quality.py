@@ -8,11 +8,11 @@ import polars as pl
 
 from millwatch.pipeline.files.vocabulary import VALIDITY, key
 
-GOOD, BAD = -1.0, -2.0  # for words and empty cells; no dialect has these codes
+GOOD, BAD = -1.0, -2.0  # for known words and empty cells; other words count down from there
 DA_GOOD = (192, 255)  # OPC DA and Ignition
 UA_UNCERTAIN = 1 << 30  # OPC UA: this bit or the one above it marks a doubtful value
 _GOOD_WORD = r"(?i)^(good|ok|valid|true|normal|gut|g$|y$|yes|$)"
-_BAD_WORD = r"(?i)^(bad|uncertain|invalid|questionable)"
+_BAD_WORD = r"(?i)^(bad|uncertain|invalid|questionable|false|no?$)"
 MAX_CODES = 1000  # distinct ones that are counted
 
 
@@ -30,26 +30,38 @@ class Quality:
     def __init__(self, name: str) -> None:
         self._validity = VALIDITY.fullmatch(key(name)) is not None or "validity" in key(name)
         self._codes = Counter[float]()
+        self._words: dict[str, float] = {}  # of another language, or a vendor's own
 
     def read(self, cells: pl.Series) -> np.ndarray:
-        text = pl.col("text").cast(pl.String).str.normalize("NFKC").str.strip_chars().fill_null("")
+        texts = cells.cast(pl.String).fill_null("")
+        distinct = texts.unique(maintain_order=True).to_frame("cell")
+        text = pl.col("cell").str.normalize("NFKC").str.strip_chars()
         hexadecimal = text.str.extract("^0x(.*)").str.to_integer(base=16, strict=False)
-        number = pl.coalesce(text.cast(pl.Float64, strict=False), hexadecimal).abs()
-        word = pl.when(text.str.contains(_GOOD_WORD)).then(GOOD).otherwise(BAD)
-        codes = cells.to_frame("text").select(pl.coalesce(number.fill_nan(BAD), word)).to_series()
+        number = pl.coalesce(text.cast(pl.Float64, strict=False), hexadecimal).abs().fill_nan(BAD)
+        word = pl.when(text.str.contains(_GOOD_WORD)).then(GOOD)
+        word = word.when(text.str.contains(_BAD_WORD)).then(BAD)
+        known = distinct.with_columns(text=text, code=pl.coalesce(number, word))
+        for other in known.filter(pl.col("code").is_null())["text"][: MAX_CODES - len(self._words)]:
+            self._words.setdefault(other, BAD - 1 - len(self._words))
+        others = known["text"].replace_strict(self._words, default=BAD, return_dtype=pl.Float64)
+        codes = texts.replace_strict(known["cell"], known["code"].fill_null(others))
         if len(self._codes) < MAX_CODES:
-            self._codes.update(dict(codes.filter(codes >= 0).value_counts().rows()))
+            self._codes.update(dict(codes.value_counts().rows()))
         return codes.to_numpy()
 
     def good(self, codes: np.ndarray) -> np.ndarray:
-        if any(DA_GOOD[0] <= code <= DA_GOOD[1] for code in self._codes):
+        numbers = [code for code in self._codes if code >= 0]
+        if any(DA_GOOD[0] <= code <= DA_GOOD[1] for code in numbers):
             good = (codes >= DA_GOOD[0]) & (codes <= DA_GOOD[1])
-        elif self._validity:
-            good = codes == max(
-                (c for c in self._codes if c), key=self._codes.__getitem__, default=1
-            )
-        elif any(code >= UA_UNCERTAIN for code in self._codes):
+        elif self._validity and numbers:
+            good = codes == max(filter(None, numbers), key=self._codes.__getitem__, default=1)
+        elif any(code >= UA_UNCERTAIN for code in numbers):
             good = (codes >= 0) & (codes < UA_UNCERTAIN)
         else:  # most of a historian's readings are good
-            good = codes == max(self._codes, key=self._codes.__getitem__, default=0)
+            words = [] if GOOD in self._codes else list(self._words.values())
+            good = codes == max(numbers or words, key=self._codes.__getitem__, default=GOOD)
         return good | (codes == GOOD)
+
+    def bad_rows(self) -> int:
+        counts = np.array(list(self._codes.values()))
+        return int(counts[~self.good(np.array(list(self._codes)))].sum())

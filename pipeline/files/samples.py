@@ -138,8 +138,8 @@ class Samples:
                     f"the name {name[:40]!r}... is over {MAX_NAME_LENGTH} characters long"
                 )
         if self.unmapped:
-            where, tags = str(self._export.path), self.unmapped
-            log.warning("left out unmapped tags", file=where, count=len(tags), first=tags[:5])
+            where, left = str(self._export.path), self.unmapped
+            log.warning("left out unmapped tags", file=where, count=len(left), first=left[:5])
 
     def _group_columns(self) -> list[tuple[np.ndarray, int]]:
         """The columns that make up one asset's row, and their layout."""

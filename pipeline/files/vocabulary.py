@@ -4,7 +4,8 @@ import re
 import unicodedata
 
 _TIME = re.compile(
-    r"(utc|local|event|source|sample|reading|record|log|measurement|unix|epoch|date|datum)?(and)?"
+    r"(utc|local|system|server|event|source|sample|reading|record|log|measurement|unix|epoch|date"
+    r"|datum)?(and)?"
     r"(time|date|datetime|ts|zeit|zeitstempel|zeitpunkt|datum|uhrzeit|fecha|hora|fechahora|heure"
     r"|horodatage|epoch|stamp|tstamp|unix)(stamp|string)?(utc|gmt|local)?(s|ms|us|ns)?"
 )

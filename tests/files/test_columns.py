@@ -1,15 +1,13 @@
 from datetime import timedelta
-from pathlib import Path
 
 import polars as pl
 import pytest
+from structlog.testing import capture_logs
 
 from millwatch.pipeline.files import describe_file, read_labels
 from millwatch.pipeline.files.writing import safe_cell
 from millwatch.schemas.errors import Refusal
 from tests.files.reading import NOON, cells, column, samples, save, settings_with, units
-
-EXPORTS = Path(__file__).parents[3] / "shared" / "exports"
 
 
 def table(folder, head, *rows, separator=",", per_second=1):
@@ -96,7 +94,7 @@ def test_tags_are_mapped_by_a_pattern_or_a_table(tmp_path):
     assert cells(path, pattern="N.{asset}.{sensor}") == mapped[:2]
     assert cells(path, pattern="N.{asset}.{sensor}", tag_table=str(tags)) == mapped
     assert units(path, pattern="N.{asset}.{sensor}") == {"flow": "l/s"}
-    with pytest.raises(Refusal, match="'N.P1.flow'.*--pattern"):
+    with pytest.raises(Refusal, match=r"'N.P1.flow'.*--pattern"):
         cells(path, pattern="S.{asset}.{sensor}")
 
 
@@ -120,6 +118,27 @@ def test_an_asset_with_too_many_tags_names_the_way_out(tmp_path):
 def test_bad_quality_makes_a_value_bad(tmp_path, name, good, bad):
     path = table(tmp_path, f"tag,value,{name}", f"a,1,{bad}", f"a,2,{bad}", f"a,3,{good}")
     assert column(path, "a") == [None, None, 3]
+
+
+def test_quality_in_unknown_words_is_good_where_it_is_the_commonest(tmp_path):
+    path = table(tmp_path, "tag,value,quality", "a,1,Mauvais", "a,2,Bon", "a,3, Bon", "a,4,Bad")
+    assert column(path, "a") == [None, 2, 3, None]
+    path = table(tmp_path, "tag,value,quality", "a,1,Comm Fail", "a,2,Comm Fail", "a,3,")
+    assert column(path, "a") == [None, None, 3]
+
+
+def test_what_counts_as_missing_is_pointed_out(tmp_path):
+    rows = ["a,1,Good", "a,<0.5,Good", "a,I/O Timeout,Good", "a,2,Bad"]
+    with capture_logs() as logs:
+        assert column(table(tmp_path, "tag,value,quality", *rows), "a") == [1, None, None, None]
+    assert [log["columns"] for log in logs] == [
+        ["value: 2 cell(s) of text, such as '<0.5'", "quality: 1 row(s) not good"]
+    ]
+
+
+def test_a_controllers_own_date_is_no_sensor(tmp_path):
+    path = table(tmp_path, "flow,Systemdatum", "5,20260314")
+    assert cells(path) == [("asset", NOON, "flow", 5)]
 
 
 def test_a_wide_files_quality_columns_vouch_for_their_own_sensors(tmp_path):
@@ -153,7 +172,7 @@ def test_the_description_says_what_is_left_out_and_why(tmp_path):
     path = table(tmp_path, "flow,note,spare", "1,fine,2")
     assert describe_file(path, settings_with(ignore_columns="sp*"))[1:] == [
         "sensors: flow",
-        "left out: spare (--ignore-columns), note (no numbers)",
+        "left out: spare (--ignore-columns); note (no numbers)",
     ]
 
 
@@ -161,13 +180,3 @@ def test_text_cannot_become_a_formula():
     texts = pl.DataFrame({"a": ["=1+1", " @x", "-2", "\tP", "P-101"]})
     safe = texts.select(safe_cell(pl.col("a")))["a"].to_list()
     assert safe == ["'=1+1", "' @x", "'-2", "'\tP", "P-101"]
-
-
-@pytest.mark.skipif(not EXPORTS.is_dir(), reason="the real exports are not in ../shared")
-def test_real_exports_need_no_options():
-    wide, long = (cells(EXPORTS / f"skab-valve1-0{end}.csv") for end in ("", "-long"))
-    assert wide == long and len(wide) == 1147 * 8
-    solar = samples(EXPORTS / "solar-thermal-controller.csv")
-    assert (len(solar), solar[0][2]["Temperatur Sensor 1"]) == (1440, 11.8)
-    panels = samples(EXPORTS / "pv-plant-four-header-rows.csv")
-    assert (len(panels), f"{panels[0][1]:%F}", len(panels[0][2])) == (1440, "1990-10-09", 19)

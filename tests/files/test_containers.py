@@ -62,6 +62,12 @@ def test_chunks_may_end_anywhere(tmp_path, monkeypatch):
     assert column(path, "flow") == [i + 0.5 for i in range(60)]
 
 
+def test_utf_8_is_not_mistaken_however_many_odd_signs_it_has(tmp_path):
+    rows = [f"2026-03-14 12:00:{i:02},Förder 2,\u2212{i}.5\n" for i in range(30)]
+    path = save(tmp_path, "time,asset,suction\n" + "".join(rows))
+    assert samples(path)[0] == ("Förder 2", NOON, {"suction": -0.5})
+
+
 def test_another_encoding_can_be_named(tmp_path):
     path = save(tmp_path, CLEAN.replace("Wärme", "温度").encode("shift_jis"))
     assert column(path, "温度", encoding="shift_jis") == [1.5, 2.0]

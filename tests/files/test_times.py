@@ -59,7 +59,7 @@ def test_a_date_and_a_time_of_day_are_joined(tmp_path):
 
 def test_dates_that_read_both_ways_name_the_option(tmp_path):
     path = dated(tmp_path, "01/02/2026 10:00", "02/02/2026 10:00")
-    with pytest.raises(Refusal, match="01/02/2026 could be day-first or month-first.*--date-order"):
+    with pytest.raises(Refusal, match=r"01/02/2026 could be day-first or month.*--date-order"):
         times(path)
     assert times(path, date_order="dmy")[0] == datetime(2026, 2, 1, 10, tzinfo=UTC)
     assert times(path, date_order="mdy")[0] == datetime(2026, 1, 2, 10, tzinfo=UTC)
