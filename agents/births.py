@@ -19,7 +19,7 @@ from confluent_kafka import (
 )
 from confluent_kafka import Message as KafkaMessage
 
-from millwatch.agents.clients import client_config, make_producer
+from millwatch.agents.clients import checked_producer, reader_config
 from millwatch.agents.kafka_errors import Unreachable, explain
 from millwatch.agents.records import read_records, record_of
 from millwatch.agents.topics import Topics
@@ -90,6 +90,7 @@ class _Search:
         self._source, self._settings = source, settings
         self._consumer: Consumer | None = None
         self._producer: Producer | None = None
+        self._failures: list[KafkaError] = []
         self._bookmark = Bookmark()
         self._behind: dict[int, int] = {}  # by partition: the offset to reach
         self._looked = self._bookmarked = 0.0
@@ -127,17 +128,8 @@ class _Search:
     def _open(self) -> Consumer:
         self._bookmark = load_births(self._settings, self._source, self.births)
         self.lookout.horizon = self._bookmark.newest
-        config = {
-            "group.id": f"{Topics.of(self._settings).group}.reader",  # required, but never joined
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "earliest",
-            "isolation.level": "read_uncommitted",  # an open transaction must not hold us up
-            "fetch.wait.max.ms": 100,
-            "fetch.queue.backoff.ms": 10,
-            "queued.max.messages.kbytes": 16_384,
-        }
-        consumer = Consumer(client_config(self._settings) | config)
+        # An open transaction must not hold us up.
+        consumer = Consumer(reader_config(self._settings) | {"isolation.level": "read_uncommitted"})
         try:
             self._assign_new_partitions(consumer)
         except KafkaException:
@@ -202,8 +194,9 @@ class _Search:
         prefix = f"{self._source.topic}/"
         self._write(
             {
-                f"{prefix}{device}/{first.kafka}/{first.node}": birth
-                and zlib.compress(BIRTH.pack(birth))
+                f"{prefix}{device}/{first.kafka}/{first.node}": (
+                    zlib.compress(BIRTH.pack(birth)) if birth else None
+                )
                 for (device, first), birth in self.births.unsaved.items()
             }
         )
@@ -217,14 +210,10 @@ class _Search:
         if not records:
             return
         if self._producer is None:
-            timeout = {"message.timeout.ms": int(REQUEST_SECONDS * 1000), "linger.ms": 0}
-            self._producer = make_producer(self._settings, **timeout)
-        failures: list[KafkaError] = []
-        topic = Topics.of(self._settings).births
+            self._producer = checked_producer(self._settings, self._failures, REQUEST_SECONDS)
+        self._failures.clear()
         for key, value in records.items():
-            self._producer.produce(
-                topic, value, key, on_delivery=lambda error, _: error and failures.append(error)
-            )
+            self._producer.produce(Topics.of(self._settings).births, value, key)
         self._producer.flush()
-        if failures:
-            raise KafkaException(failures[0])
+        if self._failures:
+            raise KafkaException(self._failures[0])

@@ -107,13 +107,25 @@ def make_producer(settings: Settings, **overrides: Any) -> Producer:
     return Producer(client_config(settings) | config | overrides)
 
 
+def checked_producer(
+    settings: Settings, failures: list[KafkaError], seconds: float = REQUEST_SECONDS
+) -> Producer:
+    """What is not delivered within `seconds` (0: for ever) leaves its cause in `failures`."""
+    options = {
+        "on_delivery": lambda error, _: failures.append(error),
+        "delivery.report.only.error": True,
+        "message.timeout.ms": int(seconds * 1000),
+    }
+    return make_producer(settings, **options)
+
+
 def send_records(settings: Settings, topic: str, records: Iterable[tuple[str, bytes]]) -> None:
     """Write (key, value) pairs, and return once Kafka has them all."""
     failures: list[KafkaError] = []
-    producer = make_producer(settings, **{"message.timeout.ms": int(REQUEST_SECONDS * 1000)})
+    producer = checked_producer(settings, failures)
     try:
         for key, value in records:
-            producer.produce(topic, value, key, on_delivery=lambda e, _: e and failures.append(e))
+            producer.produce(topic, value, key)
             if len(producer) >= SEND_WINDOW:
                 producer.flush()
             if failures:
@@ -145,7 +157,8 @@ class _Failures(list[KafkaError]):
 def connect_admin(settings: Settings) -> AdminClient:
     """An admin client that has logged in."""
     failures = _Failures()
-    admin = AdminClient(client_config(settings) | {"error_cb": failures.error, "logger": failures})
+    hooks: dict[str, Any] = {"error_cb": failures.error, "logger": failures}
+    admin = AdminClient(client_config(settings) | hooks)
     answer = admin.describe_cluster(request_timeout=CONNECT_SECONDS)
     addresses = [address.strip() for address in settings.broker.split(",")]
     while not answer.done():
@@ -182,6 +195,19 @@ def is_embedded(cluster_id: str | None) -> bool:
     return (cluster_id or "").startswith("mockCluster")
 
 
+def reader_config(settings: Settings) -> dict[str, Any]:
+    """For a consumer that is given its partitions, and commits nothing."""
+    return client_config(settings) | {
+        "group.id": f"{Topics.of(settings).group}.reader",  # required, but never joined
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 100,
+        "fetch.queue.backoff.ms": 10,
+        "queued.max.messages.kbytes": 16_384,
+    }
+
+
 def follow(
     settings: Settings,
     topics: Sequence[str],
@@ -197,16 +223,7 @@ def follow(
     """
     check_connection(settings)
     doing = f"read topic {', '.join(topics)}"
-    config = {
-        "group.id": f"{Topics.of(settings).group}.reader",  # required, but never joined
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "fetch.wait.max.ms": 100,
-        "fetch.queue.backoff.ms": 10,
-        "queued.max.messages.kbytes": 16_384,
-    }
-    consumer = Consumer(client_config(settings) | config)
+    consumer = Consumer(reader_config(settings))
     try:
         ends = _patiently(lambda: _assign(consumer, settings, topics, since, partitions, tail))
         heard = time.monotonic()

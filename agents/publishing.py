@@ -7,7 +7,7 @@ from itertools import chain
 import msgspec
 from confluent_kafka import KafkaError, KafkaException
 
-from millwatch.agents.clients import REQUEST_SECONDS, make_producer
+from millwatch.agents.clients import checked_producer
 from millwatch.agents.kafka_errors import explain
 from millwatch.agents.topic_admin import ensure_topics
 from millwatch.pipeline.readings import Readings
@@ -46,12 +46,7 @@ def publish_readings(
         return 0
     ensure_topics(msgspec.structs.replace(settings, sources=[source]))
     failures: list[KafkaError] = []
-    options = {
-        "on_delivery": lambda error, _: failures.append(error),
-        "delivery.report.only.error": True,
-        "message.timeout.ms": int(REQUEST_SECONDS * 1000),
-    }
-    producer = make_producer(settings, **options)
+    producer = checked_producer(settings, failures)
     encode = msgspec.json.Encoder().encode  # writes NaN as null
     began, sent = time.monotonic(), 0
     try:

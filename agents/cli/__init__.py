@@ -1,5 +1,6 @@
 """The `millwatch` command. Each subcommand imports what it needs only when it runs."""
 
+import io
 import sys
 
 import typer
@@ -58,6 +59,8 @@ app.command(rich_help_panel="Operating")(rollback)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every locale has m³/h
     try:
         app()
     except Refusal as refusal:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from millwatch.agents.cli.options import Broker, Config, start
+from millwatch.agents.cli.ordering import WAIT_SECONDS, By, Wait, Why
 from millwatch.schemas.commands import Deploy
 from millwatch.schemas.errors import Refusal
 
@@ -21,13 +22,9 @@ def deploy(
     asset: Annotated[
         str | None, typer.Option(help="Only this asset.", show_default="all that it was fitted for")
     ] = None,
-    by: Annotated[
-        str | None, typer.Option(help="Your name, for the record.", show_default="your login")
-    ] = None,
-    why: Annotated[str, typer.Option(help="The reason, for the record.")] = "",
-    wait: Annotated[
-        float, typer.Option(min=0, help="Seconds to wait for a running worker's answer.")
-    ] = 30,
+    by: By = None,
+    why: Why = "",
+    wait: Wait = WAIT_SECONDS,
     broker: Broker = None,
     config: Config = None,
 ) -> None:

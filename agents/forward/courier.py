@@ -17,7 +17,7 @@ from confluent_kafka import (
 )
 from prometheus_client import Counter, Gauge
 
-from millwatch.agents.clients import client_config
+from millwatch.agents.clients import reader_config
 from millwatch.agents.forward.endpoint import Declined, Undelivered
 from millwatch.agents.forward.ledger import Ledger
 from millwatch.agents.forward.store import LedgerStore
@@ -70,14 +70,7 @@ class Courier:
         UP.labels(name).set(1)
 
     def run(self, partitions: int) -> None:
-        config = {
-            "group.id": f"{Topics.of(self._settings).group}.forward",  # required, but never joined
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "earliest",
-            "queued.max.messages.kbytes": 4096,
-        }
-        consumer = Consumer(client_config(self._settings) | config)
+        consumer = Consumer(reader_config(self._settings))
         offsets = self._ledger.cursor.offsets
         self._behind = set(range(partitions))
         try:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import structlog
 from confluent_kafka import KafkaError
 
-from millwatch.agents.clients import make_producer
+from millwatch.agents.clients import checked_producer
 from millwatch.agents.forward.ledger import Cursor, Entry, Ledger
 from millwatch.agents.kafka_errors import explain
 from millwatch.agents.records import read_records
@@ -47,12 +47,7 @@ class LedgerStore:
         self._settings, self._name = settings, name
         self._topic = Topics.of(settings).forwarded
         self._failures: list[KafkaError] = []
-        options = {
-            "message.timeout.ms": 0,  # outwait any outage
-            "linger.ms": 0,
-            "on_delivery": lambda error, _: error and self._failures.append(error),
-        }
-        self._producer = make_producer(settings, **options)
+        self._producer = checked_producer(settings, self._failures, seconds=0)  # outwait outages
         self._cursor = b""
 
     def save(self, ledger: Ledger, waiting: Callable[[], None]) -> None:
@@ -62,9 +57,8 @@ class LedgerStore:
         """
         for count, alert_id in enumerate(ledger.unsaved, start=1):
             entry = ledger.entries.get(alert_id)
-            self._producer.produce(
-                self._topic, entry and _packed(entry), f"{self._name}/{alert_id}"
-            )
+            value = _packed(entry) if entry else None
+            self._producer.produce(self._topic, value, f"{self._name}/{alert_id}")
             if count % 1000 == 0:  # far below the size of the producer's queue
                 self._flush(waiting)
         self._flush(waiting)
