@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -46,7 +46,7 @@ class Delimited:
                 self._starts.append(reader.line_num)
 
     def chunks(
-        self, first: int, width: int, numeric: Collection[int] = ()
+        self, first: int, width: int, numeric: Collection[int] = (), decimal: str = "."
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         size, line = self._path.stat().st_size, self._starts[first]
         with self._text() as (text, raw):
@@ -56,7 +56,7 @@ class Delimited:
                 cut_short = not block.endswith("\n")
                 data = (block + "\n" if cut_short else block).encode()
                 lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-                frame = self._parse(data, line, lines, width, numeric)
+                frame = self._parse(data, line, lines, width, numeric, decimal)
                 if cut_short and self._lacks_cells(block, first):
                     last = pl.col("line") == frame["line"][-1]
                     mark = pl.when(last).then(pl.lit("cut short")).otherwise(cell(width))
@@ -65,7 +65,7 @@ class Delimited:
                 line += lines
 
     def _parse(
-        self, data: bytes, line: int, lines: int, width: int, numeric: Collection[int]
+        self, data: bytes, line: int, lines: int, width: int, numeric: Collection[int], decimal: str
     ) -> pl.DataFrame:
         texts = {cell(column): pl.String() for column in range(width + 1)}
         typed = {**texts, **{cell(column): pl.Float64() for column in numeric}}
@@ -74,9 +74,7 @@ class Delimited:
         if b'"' not in data or f'{self.separator} "'.encode() not in data:
             for schema in (typed, texts):
                 with suppress(pl.exceptions.ComputeError):
-                    frame = pl.read_csv(
-                        source, separator=self.separator, schema=schema, truncate_ragged_lines=True
-                    )
+                    frame = self._read(source, schema, decimal if schema is typed else ".")
                     if len(frame) == lines:
                         return frame.with_row_index("line", line + 1)
         reader = _reader(io.StringIO(data.decode()), self.separator, strict=True)
@@ -89,6 +87,14 @@ class Delimited:
         except csv.Error as error:
             raise Refusal(f"line {start} has a misplaced quotation mark ({error})") from None
         return pl.DataFrame(rows, {"line": pl.UInt32(), **texts}, orient="row")
+
+    def _read(self, source: bytes, schema: Mapping[str, pl.DataType], decimal: str) -> pl.DataFrame:
+        if decimal == ",":  # polars' own decimal_comma would read 1.234 as one and a bit
+            frame = self._read(source.translate(bytes.maketrans(b",.", b".,")), schema, ".")
+            return frame.with_columns(pl.col(pl.String).str.replace_many([",", "."], [".", ","]))
+        return pl.read_csv(
+            source, separator=self.separator, schema=schema, truncate_ragged_lines=True
+        )
 
     def _lacks_cells(self, block: str, first: int) -> bool:
         """A copy that stops in mid-line ends in part of a number."""

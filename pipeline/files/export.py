@@ -51,11 +51,10 @@ class Export:
         self._stepped_back: int | None = None
 
     def load(self, progress: Callable[[float], None]) -> None:
-        dots = self._numbers.marks() == {"."} or (
-            self._table.separator == "," and "," not in self._numbers.marks()
-        )
-        numeric = self.columns.values if dots else []
-        for chunk, share in self._table.chunks(self.header.first, len(self.header.names), numeric):
+        marks, width = self._numbers.marks(), len(self.header.names)
+        plain = "," not in marks if self._table.separator == "," else len(marks) == 1
+        numeric, decimal = (self.columns.values, max(marks, default=".")) if plain else ([], ".")
+        for chunk, share in self._table.chunks(self.header.first, width, numeric, decimal):
             self._add(chunk)
             progress(share)
         if self._repeated_hour:

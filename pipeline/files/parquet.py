@@ -26,7 +26,7 @@ class Parquet:
         self.head = [[text.strip() for text in row] for row in rows]
 
     def chunks(
-        self, first: int, width: int, numeric: Collection[int] = ()
+        self, first: int, width: int, numeric: Collection[int] = (), decimal: str = "."
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         rows = CHUNK_CELLS // width
         cells = [pl.nth(column).alias(cell(column)) for column in range(width)]

@@ -20,10 +20,11 @@ class Table(Protocol):
     separator: str  # empty in a file that has none
 
     def chunks(
-        self, first: int, width: int, numeric: Collection[int] = ()
+        self, first: int, width: int, numeric: Collection[int] = (), decimal: str = "."
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         """The rows from index `first` on, each chunk with the share of the file read so far.
 
         A chunk has `line` (from 1), the cells of `width` columns, and one more cell that is
-        empty unless the row is too long. Columns in `numeric` may come as numbers already.
+        empty unless the row is too long. Columns in `numeric` may come as numbers already, if
+        all their cells are plain ones with that `decimal` mark.
         """

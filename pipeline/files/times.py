@@ -26,6 +26,13 @@ ISO_FORMATS = {
     "%Y-%m-%dT%H:%M:%S%.f%:z": 0,
     "%Y-%m-%d %H:%M:%S%.f%:z": 0,
 }
+# Like those, these are only a short cut: strptime is many times as quick as `parse_dates`.
+DATE_FORMATS = {
+    "dmy": ("%d.%m.%Y", "%d/%m/%Y"),
+    "mdy": ("%m/%d/%Y",),
+    "ymd": ("%Y-%m-%d", "%Y/%m/%d"),
+}
+CLOCK_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S%.f", "%I:%M:%S %p")
 
 
 def micros_per_unit(texts: list[str]) -> float | None:
@@ -102,11 +109,12 @@ class TimeReader:
             return _frame(times, 0 if re.search("%[:#]*z|%s", self._format) else None)
         if self._unit is not None:
             return self._numeric(texts.str.strip_chars().str.replace(",", ".", literal=True))
-        for form, offset in ISO_FORMATS.items():
-            if _strptime(texts.head(1), form).ge(FIRST).fill_null(False).all():
-                times = _strptime(texts, form)
-                if not times.has_nulls():
-                    return _frame(times, offset)
+        usual = [f"{date} {clock}" for date in DATE_FORMATS[self._order] for clock in CLOCK_FORMATS]
+        for form, offset in (ISO_FORMATS | dict.fromkeys(usual)).items():
+            if _all_read(_strptime(texts.head(1), form)) and _all_read(
+                times := _strptime(texts, form)
+            ):
+                return _frame(times, offset)
         # A whole year in front leaves no doubt, whatever --date-order says of other files.
         year_first = texts.head(100).str.contains(r"^\s*[0-9]{4}").mean() or 0
         return parse_dates(texts, "ymd" if year_first > 0.5 else self._order)  # type: ignore[operator]
@@ -126,6 +134,11 @@ class TimeReader:
 
 def _strptime(texts: pl.Series, form: str) -> pl.Series:
     return texts.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch("us")
+
+
+def _all_read(times: pl.Series) -> bool:
+    """%Y also takes the 26 that means 2026."""
+    return times.ge(FIRST).fill_null(False).all()
 
 
 def _frame(clock: pl.Series, offset: int | None) -> pl.DataFrame:

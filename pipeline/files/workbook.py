@@ -24,7 +24,7 @@ class Sheet:
         self.head = [[text.strip() for text in row] for row in islice(self._rows(), HEAD_ROWS)]
 
     def chunks(
-        self, first: int, width: int, numeric: Collection[int] = ()
+        self, first: int, width: int, numeric: Collection[int] = (), decimal: str = "."
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         schema = {cell(column): pl.String for column in range(width + 1)}
         rows, line = islice(self._rows(), first, None), first

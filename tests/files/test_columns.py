@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from structlog.testing import capture_logs
 
-from millwatch.pipeline.files import describe_file, read_labels
+from millwatch.pipeline.files import delimited, describe_file, read_labels
 from millwatch.pipeline.files.writing import safe_cell
 from millwatch.schemas.errors import Refusal
 from tests.files.reading import NOON, cells, column, samples, save, settings_with, units
@@ -31,6 +31,13 @@ def table(folder, head, *rows, separator=",", per_second=1):
 )
 def test_cells_are_read_as_people_write_numbers(tmp_path, texts, numbers):
     assert column(table(tmp_path, "flow", *texts, separator=";"), "flow") == numbers
+
+
+def test_a_late_thousands_point_is_not_taken_for_a_decimal_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 9000)
+    path = table(tmp_path, "asset;flow", *["A.1,b;2,5"] * 600, "A.1,b;1.234", separator=";")
+    assert column(path, "flow") == [2.5] * 600 + [1234]
+    assert {asset for asset, _, _ in samples(path)} == {"A.1,b"}
 
 
 def test_a_mark_that_reads_both_ways_names_the_option(tmp_path):

@@ -51,6 +51,11 @@ def test_midnight_and_fractions_are_kept(tmp_path):
     assert hours == pytest.approx([-12, -12 + 0.25 / 3600, 1, 12], abs=1e-9)
 
 
+def test_long_and_short_years_may_mix(tmp_path):
+    assert times(dated(tmp_path, "14.03.2026 12:00", "14.03.26 12:00")) == [NOON, NOON]
+    assert times(dated(tmp_path, "3/14/2026 12:00:00 AM"))[0].hour == 0
+
+
 def test_a_date_and_a_time_of_day_are_joined(tmp_path):
     assert samples(save(tmp_path, "Date,Time,flow\n14.03.2026,12:00:00,1\n")) == [
         ("asset", NOON, {"flow": 1})
