@@ -33,7 +33,7 @@ def teach(verb, state, lessons):
     verb(state, np.zeros(len(lessons), np.int64), lessons)
 
 
-@pytest.mark.parametrize(("period", "length"), [(5, 35), (50.3, 50), (400, 400), (1440, 480)])
+@pytest.mark.parametrize(("period", "length"), [(5, 35), (50.3, 50), (128, 128), (1440, 120)])
 def test_cyfa_phase_takes_whole_periods_or_a_whole_fraction_of_one(period, length):
     assert Layout.choose(plan(8, period), room=512).length == length
 

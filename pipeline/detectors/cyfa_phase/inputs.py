@@ -9,8 +9,10 @@ from numba import njit
 from millwatch.pipeline.detectors.sampling import LIMIT
 from millwatch.pipeline.detectors.window import Plan
 
-POINTS = 32  # the encoder's input; longer windows are pooled to this
-FEATURES = 16
+POINTS = 16  # the encoder's input, to which a window is pooled. Its cost grows with this
+FEATURES = 8
+LEAST_ROWS = 32
+MOST_CELLS = 1024  # rows x sensors in a window: 4 KB of every asset's snapshot
 RECENT = 8  # rows whose level and swing a prototype remembers; no stride is longer
 MAX_PHASES = 24  # the hours of a day, as in the article
 
@@ -25,14 +27,14 @@ class Layout:
     def choose(cls, plan: Plan, room: int) -> "Layout":
         """Whole periods, or a whole fraction of one that the state or the history cannot hold."""
         if plan.period is None:
-            return cls(POINTS, phases=1, prototypes=12)
-        room = max(2 * POINTS, room)
+            return cls(LEAST_ROWS, phases=1, prototypes=12)
+        room = max(2 * LEAST_ROWS, min(room, MOST_CELLS // len(plan.sensors)))
         if plan.period <= room:
-            length = plan.period * math.ceil(POINTS / plan.period)
+            length = plan.period * math.ceil(LEAST_ROWS / plan.period)
         else:
             length = plan.period / math.ceil(plan.period / room)
         phases = max(2, min(MAX_PHASES, int(plan.period)))
-        return cls(max(POINTS, round(length)), phases, prototypes=3)
+        return cls(max(LEAST_ROWS, round(length)), phases, prototypes=3)
 
     @classmethod
     def of(cls, options: dict[str, float]) -> "Layout":

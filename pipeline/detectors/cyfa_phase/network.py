@@ -17,7 +17,7 @@ NORMAL, SPOILT = 64, 32  # windows in a batch
 RATE = 5e-3
 TEMPERATURE = 0.2
 JITTER = 0.1  # spreads of noise on every window, so that a short history is not learned by heart
-LEAST_STEPS, MOST_STEPS = 150, 1500
+LEAST_STEPS, MOST_STEPS = 120, 500
 
 
 class Convolution(nn.Module):
