@@ -12,6 +12,7 @@ from millwatch.agents.cli.console import console
 from millwatch.agents.cli.demo import demo
 from millwatch.agents.cli.deploy import deploy
 from millwatch.agents.cli.doctor import doctor
+from millwatch.agents.cli.evaluate import evaluate
 from millwatch.agents.cli.fit import fit
 from millwatch.agents.cli.forward import forward
 from millwatch.agents.cli.inspect import inspect
@@ -34,6 +35,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(fit)
 app.command()(backtest)
+app.command()(evaluate)
 app.command()(worker)
 app.command()(deploy)
 app.command()(doctor)

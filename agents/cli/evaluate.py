@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
+import structlog
 import typer
 
 from millwatch.agents.cli.detection_options import Budget
@@ -16,6 +17,8 @@ from millwatch.schemas.errors import Refusal
 if TYPE_CHECKING:
     from millwatch.pipeline.evaluation.figures import Figures
     from millwatch.schemas.settings import Settings
+
+log = structlog.get_logger(__name__)
 
 
 @with_file_options
@@ -43,7 +46,7 @@ def evaluate(
     from millwatch.pipeline.backtest import replay
     from millwatch.pipeline.evaluation.contenders import contenders, needs_history, settings_for
     from millwatch.pipeline.evaluation.figures import measure
-    from millwatch.pipeline.evaluation.outcomes import line_up
+    from millwatch.pipeline.evaluation.outcomes import line_up, rows_in
     from millwatch.pipeline.files import read_file, read_labels
     from millwatch.pipeline.model import Model
     from millwatch.pipeline.training.fit import fit
@@ -71,6 +74,12 @@ def evaluate(
         if model:
             judge(model.name, Model.load(model), settings)
         histories = read_histories(train, settings, progress) if train else []
+        if seen := rows_in(histories, labels):
+            log.warning(
+                "some labelled rows are also in the history, so the figures do not show how the "
+                "detectors do on new data",
+                rows=seen,
+            )
         for name in names:
             own = settings_for(name, settings)
             try:
@@ -110,7 +119,7 @@ def _print_table(results: "dict[str, Figures]", buffer: int) -> None:
             shown(figures.scored_pct, ".0f", "%"),
         )
     Console().print(table)
-    print(f"F1 and false alarms count rows, at the model's own threshold. VUS-PR buffer: {buffer}.")
+    print(f"F1 and false alarms count rows, at each one's threshold. VUS-PR buffer: {buffer}.")
 
 
 def _duration(seconds: float | None) -> str:

@@ -32,14 +32,20 @@ Player = Callable[[Path], list[Outcome]]
 
 
 def play(method: str, folder: Path) -> list[Outcome]:
-    players: dict[bytes, Player] = {}  # series that share a history share a fit
     outcomes = []
-    for train in sorted(folder.glob("*/train.csv.gz")):
-        history = gzip.decompress(train.read_bytes())
-        if history not in players:
-            players = {history: (_peer if method in PEERS else _ours)(method, train)}
-        outcomes += players[history](train.with_name("test.csv.gz"))
+    for train, tests in series_of(folder):
+        player = (_peer if method in PEERS else _ours)(method, train)
+        outcomes += [outcome for test in tests for outcome in player(test)]
     return outcomes
+
+
+def series_of(folder: Path, names: str = "*") -> list[tuple[Path, list[Path]]]:
+    """Each history with its labelled files. Series that share a history share a fit."""
+    found: dict[bytes, tuple[Path, list[Path]]] = {}
+    for train in sorted(folder.glob(f"{names}/train.csv.gz")):
+        _, tests = found.setdefault(gzip.decompress(train.read_bytes()), (train, []))
+        tests.append(train.with_name("test.csv.gz"))
+    return list(found.values())
 
 
 def _ours(method: str, train: Path) -> Player:
@@ -53,19 +59,25 @@ def _ours(method: str, train: Path) -> Player:
 def _peer(method: str, train: Path) -> Player:
     from benchmarks.detection import peers
 
-    history = _rows(train)
-    mean, spread = history.mean(axis=0), history.std(axis=0)
-    spread[spread < 1e-9] = 1
-    first, last = np.split((history - mean) / spread, [int(TRAINING_SHARE * len(history))])
+    history, scaled = standardised(train)
+    first, last = np.split(history, [int(TRAINING_SHARE * len(history))])
     scoring = getattr(peers, PEERS[method])(first)
 
     def player(test: Path) -> list[Outcome]:
         ((time, labels),) = read_labels(test, Settings()).values()
-        held_out, score = np.split(scoring(np.r_[last, (_rows(test) - mean) / spread]), [len(last)])
+        held_out, score = np.split(scoring(np.r_[last, scaled(test)]), [len(last)])
         alerting = _delayed(score > np.percentile(held_out, PERCENTILE))
         return [Outcome(time, labels, score, alerting)]
 
     return player
+
+
+def standardised(train: Path) -> tuple[np.ndarray, Callable[[Path], np.ndarray]]:
+    """The history at zero mean and unit spread, and a reader of other files on its scale."""
+    history = _rows(train)
+    mean, spread = history.mean(axis=0), history.std(axis=0)
+    spread[spread < 1e-9] = 1
+    return (history - mean) / spread, lambda test: (_rows(test) - mean) / spread
 
 
 def _rows(path: Path) -> np.ndarray:

@@ -7,13 +7,22 @@ import polars as pl
 
 from millwatch.pipeline.engine.output import Output
 from millwatch.pipeline.evaluation.figures import Outcome
+from millwatch.pipeline.rows import History
 
 SCHEMA = {"asset": pl.String, "time": pl.Int64, "score": pl.Float64, "alerting": pl.Boolean}
 
 
-def line_up(
-    outputs: Iterable[Output], labels: dict[str, tuple[np.ndarray, np.ndarray]]
-) -> list[Outcome]:
+Labels = dict[str, tuple[np.ndarray, np.ndarray]]  # by asset: times, and which are faults
+
+
+def rows_in(histories: Iterable[History], labels: Labels) -> int:
+    """How many labelled rows a detector would be trained on."""
+    return sum(
+        int(np.isin(labels[h.asset][0], h.time).sum()) for h in histories if h.asset in labels
+    )
+
+
+def line_up(outputs: Iterable[Output], labels: Labels) -> list[Outcome]:
     """Each labelled row takes the newest score at or before its time, so none looks ahead."""
     empty = pl.DataFrame(schema=SCHEMA)
     frames = [

@@ -1,0 +1,92 @@
+"""Measures the detectors' variants for docs/detectors.md: raw scores, with no calibration."""
+
+import argparse
+from dataclasses import fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.detection.play import series_of, standardised
+from millwatch.pipeline.detectors.comet import Comet
+from millwatch.pipeline.detectors.gdn import Gdn
+from millwatch.pipeline.detectors.kda import Kda
+from millwatch.pipeline.detectors.sampling import windows_of
+from millwatch.pipeline.detectors.usad import Usad
+from millwatch.pipeline.detectors.usad.detector import Recipe
+from millwatch.pipeline.detectors.window import Plan, Series, WindowDetector
+from millwatch.pipeline.evaluation.ranking import auc_pr
+from millwatch.pipeline.files import read_labels
+from millwatch.schemas.errors import Refusal
+from millwatch.schemas.settings import Settings
+from millwatch.schemas.times import SECOND
+
+SERIES = {"skab": "*-0[13]", "tep": "*", "batadal": "*"}  # the plants' sets, in few fits
+
+Variant = tuple[type[WindowDetector], dict[str, Any]]  # with changes to its Plan
+Case = tuple[Series, list[tuple[Series, np.ndarray]]]  # a history, and live rows with labels
+
+
+def variants() -> dict[str, Variant]:
+    found: dict[str, Variant] = {"comet": (Comet, {}), "comet, another seed": (Comet, {"seed": 1})}
+    for name in (field.name for field in fields(Comet.additions)):
+        wanted = not getattr(Comet.additions, name)
+        kind = type("Variant", (Comet,), {"additions": replace(Comet.additions, **{name: wanted})})
+        found[f"comet {'with' if wanted else 'without'} {name}"] = kind, {}
+    for loop in ("clean", "authors'"):
+        for cap in (0.3, 1.0):
+            kind = type("Variant", (Usad,), {"recipe": Recipe(loop != "clean", cap)})
+            found[f"usad, {loop} loop, weight up to {cap}"] = kind, {}
+    for kind in (Gdn, Kda):
+        found |= {kind.name: (kind, {}), f"{kind.name} with delta": (kind, {"delta": True})}
+    return found
+
+
+@cache
+def cases(folder: Path) -> list[Case]:
+    def series(values: np.ndarray) -> Series:
+        return Series(values.astype(np.float32), np.zeros(len(values)), np.zeros(len(values), bool))
+
+    def labels(test: Path) -> np.ndarray:
+        ((_, faults),) = read_labels(test, Settings()).values()
+        return faults
+
+    found = []
+    for train, tests in series_of(folder, SERIES[folder.name]):
+        history, scaled = standardised(train)
+        found.append((series(history), [(series(scaled(test)), labels(test)) for test in tests]))
+    return found
+
+
+def mean_auc_pr(variant: Variant, folder: Path) -> float:
+    """Over the series that have a fault. Every row from the first whole window on is scored."""
+    (kind, changes), areas = variant, []
+    for history, tests in cases(folder):
+        plan = Plan(tuple(map(str, range(history.values.shape[1]))), SECOND, None, **changes)
+        detector = kind(plan, kind.train(plan, [history]))
+        state = {name: array[None] for name, array in detector.prepare(history).items()}
+        for live, labels in tests:
+            if labels.any():
+                scores = detector.score(state, windows_of(live, detector.length, len(labels))).total
+                areas.append(auc_pr(labels[-len(scores) :], scores))
+    return float(np.mean(areas))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[3] / "shared" / "data")
+    parser.add_argument("--only", default="", help="the variants whose names begin with this")
+    options = parser.parse_args()
+    print(f"| | {' | '.join(SERIES)} |")
+    for name, variant in variants().items():
+        if name.startswith(options.only):
+            try:
+                cells = [f"{mean_auc_pr(variant, options.data / one):.3f}" for one in SERIES]
+            except Refusal as refusal:
+                cells = [str(refusal)]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

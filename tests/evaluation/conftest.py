@@ -1,0 +1,3 @@
+from tests.nets.brief import brief_training
+
+__all__ = ["brief_training"]
