@@ -33,7 +33,7 @@ def teach(verb, state, lessons):
     verb(state, np.zeros(len(lessons), np.int64), lessons)
 
 
-@pytest.mark.parametrize(("period", "length"), [(5, 35), (50.3, 50), (128, 128), (1440, 120)])
+@pytest.mark.parametrize(("period", "length"), [(5, 35), (50.3, 50), (96, 96), (1000, 91)])
 def test_cyfa_phase_takes_whole_periods_or_a_whole_fraction_of_one(period, length):
     assert Layout.choose(plan(8, period), room=512).length == length
 
@@ -114,7 +114,8 @@ def test_comet_finds_a_fault_with_each_addition_the_other_way(addition, monkeypa
     detector, state = trained(Comet, waves(400, 2))
     live = waves(200, 2, seed=1)
     assert (
-        judge(detector, state, live + [0, 3]).total.min() > judge(detector, state, live).total.max()
+        judge(detector, state, np.add(live, [0, 3])).total.min()
+        > judge(detector, state, live).total.max()
     )
 
 

@@ -74,6 +74,7 @@ def _search(
     patterns: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, width = len(slot), scale.shape[2]
+    features = patterns.shape[1] - width + 1
     distances, winners = np.full(count, np.inf), np.zeros(count, np.int64)
     parts, trial, inverse = np.zeros((count, width)), np.empty(width), np.empty(width)
     for n in range(count):
@@ -82,11 +83,11 @@ def _search(
         for k in range(prototypes.shape[2]):
             prototype = prototypes[slot[n], phase[n], k]
             apart = worst = 0.0
-            for i in range(FEATURES):
+            for i in range(features):
                 apart += (patterns[n, i] - halves[prototype[i]]) ** 2
             trial[0] = np.sqrt(apart) * inverse[0]
             for i in range(1, width):
-                at = FEATURES + i - 1
+                at = features + i - 1
                 trial[i] = (patterns[n, at] - halves[prototype[at]]) * inverse[i]
                 worst = max(worst, abs(trial[i]))
             distance = np.sqrt((trial[0] ** 2 + worst**2) / 2)

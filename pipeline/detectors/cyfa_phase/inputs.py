@@ -12,7 +12,7 @@ from millwatch.pipeline.detectors.window import Plan
 POINTS = 16  # the encoder's input, to which a window is pooled. Its cost grows with this
 FEATURES = 8
 LEAST_ROWS = 32
-MOST_CELLS = 1024  # rows x sensors in a window: 4 KB of every asset's snapshot
+MOST_CELLS = 768  # rows x sensors in a window: 3 KB of every asset's snapshot
 RECENT = 8  # rows whose level and swing a prototype remembers; no stride is longer
 MAX_PHASES = 24  # the hours of a day, as in the article
 
