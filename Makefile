@@ -6,10 +6,10 @@ BIN := .venv/bin
 ifeq ($(shell uv --version 2>/dev/null),)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 else
-INSTALL := uv pip install --quiet --python $(BIN)/python
+INSTALL := uv pip install --quiet --compile-bytecode --python $(BIN)/python
 endif
 
-.PHONY: install demo test lint kafka chaos
+.PHONY: bench bench-all install demo test lint kafka chaos
 
 install: .venv/installed
 
@@ -17,6 +17,7 @@ install: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@echo "Installing into .venv. The first time takes a few minutes: torch is large."
 	$(INSTALL) --editable '.[train,dev]'
+	$(BIN)/python -m compileall -q agents pipeline schemas
 	touch $@
 
 demo: install
@@ -39,3 +40,15 @@ kafka: install
 
 chaos: install
 	$(BIN)/python -m pytest -m chaos -v
+
+# Quix Streams pins an older confluent-kafka, so the peers get an environment of their own.
+build/peers/installed: benchmarks/speed/peers.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+bench: install build/peers/installed
+	$(BIN)/python -m benchmarks.speed
+
+bench-all: install build/peers/installed
+	$(BIN)/python -m benchmarks.speed all

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate, chain, count
 
 import numpy as np
 from msgspec import Struct
@@ -44,13 +44,11 @@ class Readings:
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Readings":
-        assets: dict[str, int] = {}
-        layouts: dict[tuple[str, ...], int] = {}
-        asset = np.array([assets.setdefault(s.asset, len(assets)) for s in samples], np.int32)
-        layout = np.array([layouts.setdefault(s.tags, len(layouts)) for s in samples], np.int32)
+        assets, asset = numbered([sample.asset for sample in samples])
+        layouts, layout = numbered([sample.tags for sample in samples])
         return cls(
-            list(assets),
-            list(layouts),
+            assets,
+            layouts,
             asset,
             layout,
             np.array([s.time for s in samples], np.int64),
@@ -85,16 +83,20 @@ class Readings:
 
     def take(self, index: np.ndarray) -> "Readings":
         """The samples at `index` (integers), in that order. The name lists are shared."""
-        first = self.starts[index]
-        widths = self.starts[index + 1] - first
-        cells = np.repeat(first - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())
+        if len(self.layouts) == 1:
+            values = self.values.reshape(len(self), len(self.layouts[0])).take(index, 0).ravel()
+        else:
+            first = self.starts[index]
+            widths = self.starts[index + 1] - first
+            shifts = np.repeat(first - (np.cumsum(widths) - widths), widths)
+            values = self.values[shifts + np.arange(len(shifts))]
         return Readings(
             self.assets,
             self.layouts,
             self.asset[index],
             self.layout[index],
             self.time[index],
-            self.values[cells],
+            values,
             self.units,
         )
 
@@ -105,6 +107,14 @@ class Readings:
             Sample(self.assets[a], time, self.layouts[tags], values[starts[i] : starts[i + 1]])
             for i, (a, tags, time) in enumerate(columns)
         ]
+
+
+def numbered(items: list) -> tuple[list, np.ndarray]:
+    """The distinct items, and each item's place among them."""
+    if items and items[0] == items[-1] and items.count(items[0]) == len(items):
+        return items[:1], np.zeros(len(items), np.int32)
+    numbers = dict(zip(dict.fromkeys(items), count()))
+    return list(numbers), np.fromiter(map(numbers.__getitem__, items), np.int32, len(items))
 
 
 def merged(columns: list[tuple[Sequence, np.ndarray]]) -> tuple[list, np.ndarray]:

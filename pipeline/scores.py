@@ -1,9 +1,11 @@
 """Traces as score messages."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from millwatch.pipeline.trace import STATUSES, Trace
@@ -20,10 +22,17 @@ def timestamps(times: np.ndarray) -> list[str]:
     return list(map(texts.__getitem__, index.tolist()))
 
 
+@lru_cache(64)
+def _by_detector(names: tuple[str, ...]) -> type:
+    """Encodes as a dict of these keys does, and is far cheaper to make."""
+    fields = {f"detector_{number}": name for number, name in enumerate(names)}
+    return msgspec.defstruct("Detectors", list(fields), rename=fields, gc=False)
+
+
 def scores(trace: Trace) -> Iterator[Score]:
     """For encoding only: timestamps are already text, and NaN stands for JSON's null."""
     stamps: list[Any] = timestamps(trace.time)
-    names = trace.detector_names
+    columns = trace.detectors.round(DECIMALS).T.tolist()
     return map(
         Score,
         map("@".join, zip(trace.asset, stamps, strict=True)),
@@ -33,5 +42,5 @@ def scores(trace: Trace) -> Iterator[Score]:
         trace.score.round(DECIMALS).tolist(),
         trace.alerting.tolist(),
         repeat(trace.model),
-        map(dict, map(zip, repeat(names), trace.detectors.round(DECIMALS).tolist())),
+        map(_by_detector(trace.detector_names), *columns) if columns else repeat({}),
     )

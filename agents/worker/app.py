@@ -7,10 +7,10 @@ import os
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import structlog
 from aiokafka.errors import GroupAuthorizationFailedError, TopicAuthorizationFailedError
@@ -23,7 +23,7 @@ from millwatch.agents.topic_admin import Cluster, ensure_topics
 from millwatch.agents.topics import Topics
 from millwatch.agents.worker import faust_internals as internals
 from millwatch.agents.worker.chunks import Chunk
-from millwatch.agents.worker.faust_internals import Flow
+from millwatch.agents.worker.fetching import Flow, Hop
 from millwatch.agents.worker.storage import ROCKSDB_OPTIONS, data_directory
 from millwatch.agents.worker.worker import Worker
 from millwatch.schemas.errors import Refusal
@@ -34,6 +34,8 @@ log = structlog.get_logger(__name__)
 LEAVE_SECONDS = 5.0  # for the last commit and for leaving the group; neither is needed for safety
 REBALANCE_SECONDS = 60.0  # how long the group waits for a worker's checkpoints
 METADATA_SECONDS = 30  # how soon new partitions of the plant's topics are noticed
+DROPPED_SECONDS = 1.0  # an event that is not done by then was dropped by a rebalance
+YOUNG_OBJECTS = 100_000  # between collections: more than a fetch makes, and then frees
 
 
 def run(settings: Settings) -> NoReturn:
@@ -83,7 +85,7 @@ class Service:
     def __init__(self, settings: Settings, cluster: Cluster, probes: Probes, folder: Path) -> None:
         self._cluster, self._probes, self._topics = cluster, probes, Topics.of(settings)
         self._app = app = _faust_app(settings, folder)
-        self._consumer: internals.Consumer = app.consumer
+        self._consumer = cast(internals.Consumer, app.consumer)
         self._worker = Worker(
             settings, cluster, probes, internals.RocksTable(self._declare_table())
         )
@@ -103,31 +105,38 @@ class Service:
         self._tasks: set[asyncio.Future[None]] = set()
         self._commit: asyncio.Future[None] | None = None
 
-    async def _ingest_agent(self, stream: AsyncIterator[tuple[Flow, list[Chunk]]]) -> None:
-        async for flow, chunks in stream:
+    async def _ingest_agent(self, stream: Any) -> None:
+        async for flow, chunks, done in stream:
             if flow is self._consumer.flow:
                 with or_die():
                     self._worker.ingest.take(self._worker.check(chunks))
+            done.set_result(None)
 
-    async def _scoring_agent(self, stream: AsyncIterator[tuple[Flow, list[Chunk]]]) -> None:
-        async for flow, chunks in stream:
+    async def _scoring_agent(self, stream: Any) -> None:
+        async for flow, chunks, done in stream:
             if flow is self._consumer.flow:
                 with or_die():
                     self._worker.scoring.take(self._worker.check(chunks))
                     offsets = self._worker.chores()
                     if offsets and (self._commit is None or self._commit.done()):
                         self._commit = self._consumer.commit_offsets(offsets)
+            done.set_result(None)
 
-    async def _deliver(self, flow: Flow, chunks: list[Chunk]) -> None:
-        readings = self._topics.readings
-        await self._sources.put((flow, [chunk for chunk in chunks if chunk.place[0] != readings]))
-        await self._readings.put((flow, [chunk for chunk in chunks if chunk.place[0] == readings]))
+    async def _deliver(self, flow: Flow, hop: Hop, chunks: list[Chunk]) -> None:
+        """One fetch is one event."""
+        channel: Any = self._sources if hop is flow.sources else self._readings
+        done = asyncio.get_running_loop().create_future()
+        await channel.put((flow, chunks, done))
+        await asyncio.wait([done], timeout=DROPPED_SECONDS)
+        if done.done():
+            chunks.clear()  # the stream keeps its last event
 
     async def run(self) -> NoReturn:
         for number in (signal.SIGTERM, signal.SIGINT):
             # Not the loop's handlers: these must run while a flush blocks it.
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
         starting = asyncio.ensure_future(self._app.start())
         with or_die():
             while not self._stopping:
@@ -137,6 +146,7 @@ class Service:
                 if self._consumer.flow is None:
                     self._probes.waiting_for_broker = self._consumer.cut_off()
             await self._give_up_partitions()
+            self._worker.ingest.close()
         logging.disable(logging.ERROR)  # Faust's tasks complain as the client closes under them
         with suppress(Exception):
             await asyncio.wait_for(self._consumer.leave(), LEAVE_SECONDS)
@@ -172,7 +182,10 @@ class Service:
     async def _take_partitions(self, rebalance: int) -> None:
         consumer = self._consumer
         with or_die():
-            if consumer.flow is not None or (flow := consumer.new_flow()) is None:
+            if (
+                consumer.flow is not None
+                or (flow := consumer.new_flow(self._topics.readings)) is None
+            ):
                 return
             committed = await consumer.committed(flow)
             if rebalance != self._rebalances:
@@ -184,9 +197,9 @@ class Service:
                 metrics.RECOVERY.observe(time.monotonic() - self._rebalanced)
 
     def _declare_table(self) -> internals.Table:
-        raw = {"key_serializer": "raw", "value_serializer": "raw"}
+        raw: dict[str, Any] = {"key_serializer": "raw", "value_serializer": "raw"}
         changelog = self._app.topic(self._topics.state, acks=False, allow_empty=True, **raw)
-        table = self._app.Table(
+        table: Any = self._app.Table(
             "state",
             partitions=self._cluster.partitions,
             changelog_topic=changelog,
@@ -196,7 +209,7 @@ class Service:
             recovery_buffer_size=200,
         )
         table.fail = die
-        return table  # type: ignore[no-any-return]
+        return table
 
 
 def _faust_app(settings: Settings, folder: Path) -> internals.App:

@@ -22,4 +22,4 @@ class Chunk:
     start: int  # the position before the records
     end: int  # and after them
     lag: int  # offsets beyond `end`
-    answered: int  # when the broker last answered for this partition, in microseconds
+    answered: int  # the time up to which the broker has answered, in microseconds

@@ -1,4 +1,4 @@
-"""Every use of Faust's and aiokafka's private parts. Their versions are pinned for this module.
+"""Every use of Faust's private parts. Its version and aiokafka's are pinned for this module.
 
 Faust spends 300 µs on each event, seeks to the committed offset after a recovery, and can drop
 what it fetched meanwhile. So it handles the changelog record by record, as it expects to, and the
@@ -7,56 +7,42 @@ other topics bypass all that: each fetch becomes one event, and only `Flow` move
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import faust
 import rocksdict
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
+from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from millwatch.agents.worker.checkpoints import Changes
 from millwatch.agents.worker.chunks import Chunk, Place
+from millwatch.agents.worker.fetching import Flow, Hop
 from millwatch.agents.worker.storage import storage_errors
 from millwatch.schemas.errors import Refusal
-from millwatch.schemas.times import SECOND
 
 T = TypeVar("T")
 
-# The broker answers a fetch after this long or this many bytes. Each answer is one batch of work,
-# so the wait trades latency (twice this, for the two hops) for CPU.
+# Of the changelog. The other topics are fetched by `Flow`.
 FETCH_WAIT_MS = 50
-FETCH_MIN_BYTES = 256 << 10
-FETCH_PARTITION_BYTES = 256 << 10
-FETCH_BYTES = 4 << 20
+FETCH_PARTITION_BYTES = 1 << 20
+FETCH_BYTES = 8 << 20
 IDLE_SECONDS = 0.1
-STALE_ANSWER = 2 * SECOND  # after such a pause, an answer may have lain unread in the socket
-
-
-@dataclass
-class Flow:
-    """One assignment's reading of the topics that are not the changelog."""
-
-    assignment: Any  # aiokafka's; it turns inactive at the next rebalance
-    places: list[TopicPartition]
-    paused: Callable[[], set[Place]] = set
-    answers: dict[TopicPartition, tuple[int, int]] = field(default_factory=dict)
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
-        consumer._fetch_max_wait_ms, consumer._fetch_min_bytes = FETCH_WAIT_MS, FETCH_MIN_BYTES
-        consumer._fetch_max_bytes, consumer._max_poll_records = FETCH_BYTES, None
-        consumer._isolation_level = "read_committed"  # an aborted transaction is no reading
+        consumer._fetch_max_wait_ms, consumer._fetch_max_bytes = FETCH_WAIT_MS, FETCH_BYTES
+        consumer._max_poll_records, consumer._isolation_level = None, "read_committed"
         return consumer
 
 
 class Consumer(driver.Consumer):
     flow: Flow | None = None
-    deliver: Callable[[Flow, list[Chunk]], Awaitable[None]]
+    deliver: Callable[[Flow, Hop, list[Chunk]], Awaitable[None]]
     on_turn: Callable[[], None]
 
     def _new_consumer_thread(self) -> Any:
@@ -72,19 +58,24 @@ class Consumer(driver.Consumer):
     def _client(self) -> AIOKafkaConsumer:
         return self._thread._ensure_consumer()
 
+    @property
+    def _recovery(self) -> Any:
+        return self.app.tables.recovery  # type: ignore[attr-defined]
+
     def in_thread(self, work: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
 
-    def new_flow(self) -> Flow | None:
+    def new_flow(self, readings: str) -> Flow | None:
         """None if another rebalance has begun."""
         subscriptions = self._client._subscription
-        if subscriptions.reassignment_in_progress or self.app.tables.recovery.need_recovery():
+        if subscriptions.reassignment_in_progress or self._recovery.need_recovery():
             return None
         assignment, changelogs = (
             subscriptions.subscription.assignment,
             self.app.tables.changelog_topics,
         )
-        return Flow(assignment, sorted(tp for tp in assignment.tps if tp.topic not in changelogs))
+        places = sorted(tp for tp in assignment.tps if tp.topic not in changelogs)
+        return Flow(self._client, assignment, places, readings)
 
     async def committed(self, flow: Flow) -> dict[Place, int | None]:
         async def ask() -> dict[Place, int | None]:
@@ -110,6 +101,7 @@ class Consumer(driver.Consumer):
     async def begin(self, flow: Flow, offsets: dict[Place, int]) -> None:
         async def seek() -> None:
             if flow.assignment.active:
+                self._fetch_only(flow.assignment, set())
                 for place, offset in offsets.items():
                     self._client.seek(TopicPartition(*place), offset)
 
@@ -132,14 +124,16 @@ class Consumer(driver.Consumer):
             changelogs = self.app.tables.changelog_topics
             wanted = {tp for tp in active_partitions if tp.topic in changelogs}
             return await self.in_thread(self._fetch_changelogs(wanted))
-        chunks = await self.in_thread(self._fetch_chunks(flow, flow.paused()))
-        await self.deliver(flow, chunks)
+        hop, seconds = flow.next_hop()
+        await asyncio.sleep(seconds)
+        if flow is self.flow:
+            await self.deliver(flow, hop, await self.in_thread(flow.fetch(hop, flow.paused())))
         return {}
 
     async def _wait_next_records(self, timeout: float) -> Any:
         """As Faust's, which sleeps for a second whenever it has paused every partition."""
         if not self.flow_active:
-            await self.wait(self.can_resume_flow)
+            await self.wait(self.can_resume_flow)  # type: ignore[arg-type]
         active = self._get_active_partitions()
         return await self._getmany(active, timeout), active
 
@@ -150,40 +144,6 @@ class Consumer(driver.Consumer):
         if not wanted:
             return await asyncio.sleep(IDLE_SECONDS / 5, {})
         return await self._client._fetcher.fetched_records(wanted, timeout=IDLE_SECONDS)
-
-    async def _fetch_chunks(self, flow: Flow, paused: set[Place]) -> list[Chunk]:
-        fetcher, assignment = self._client._fetcher, flow.assignment
-        wanted = [tp for tp in flow.places if tp not in paused]
-        self._fetch_only(assignment, set(wanted))
-        with fetcher._subscriptions.fetch_context():
-            if not any(tp in fetcher._records for tp in wanted):
-                waiter = fetcher._create_fetch_waiter()
-                await asyncio.wait([waiter], timeout=IDLE_SECONDS)
-                waiter.cancel()
-        self._client._coordinator.check_errors()
-        if not assignment.active or fetcher._subscriptions.reassignment_in_progress:
-            return []
-        chunks = []
-        for tp in wanted:
-            state = assignment.state_value(tp)
-            if not state.has_valid_position or state.timestamp is None:
-                if hasattr(failed := fetcher._records.get(tp), "check_raise"):
-                    failed.check_raise()
-                continue
-            start, records = state.position, []
-            if (result := fetcher._records.pop(tp, None)) is not None:
-                if hasattr(result, "check_raise"):
-                    result.check_raise()
-                records = result.getall()
-                fetcher._notify(fetcher._wait_consume_future)
-            before, newest = flow.answers.get(tp, (0, 0))
-            if state.timestamp * 1000 != newest:
-                before, newest = flow.answers[tp] = newest, state.timestamp * 1000
-            lag = (state.highwater if state.lso in (None, -1) else state.lso) - state.position
-            if lag <= 0 and newest - before > STALE_ANSWER:
-                lag = 1  # not known to be caught up until the next answer
-            chunks.append(Chunk(tuple(tp), records, start, state.position, max(lag, 0), newest))
-        return chunks
 
     def _fetch_only(self, assignment: Any, wanted: set[Any]) -> None:
         """Faust's pause leaves the client fetching; this one does not."""
@@ -200,7 +160,7 @@ class Transport(driver.Transport):
 class App(faust.App):
     on_recovered: Callable[[], None]
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(BootStrategy):
         enable_kafka_producer = False  # all output goes through confluent-kafka
         enable_sensors = False
         enable_web = False
@@ -219,8 +179,9 @@ class Table(faust.Table):
 
     def apply_changelog_batch(self, batch: Any) -> None:
         """Faust would log a failure here and wait for ever."""
+        store: Any = self.data
         try:
-            with storage_errors(self.data.path):
+            with storage_errors(store.path):
                 super().apply_changelog_batch(batch)
         except Refusal as refusal:
             self.fail(refusal)
@@ -230,7 +191,7 @@ class RocksTable:
     """A Faust table, read and written a partition at a time and as bytes."""
 
     def __init__(self, table: faust.Table) -> None:
-        self._table = table
+        self._table: Any = table
 
     def read(self, partition: int) -> dict[bytes, bytes]:
         store = self._table.data

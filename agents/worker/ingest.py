@@ -2,8 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from itertools import chain
 from operator import attrgetter
 
 import msgspec
@@ -13,16 +11,16 @@ import structlog
 from millwatch.agents import metrics
 from millwatch.agents.decoding import decoder_for
 from millwatch.agents.topic_admin import Cluster
-from millwatch.agents.topics import partition_of
 from millwatch.agents.worker import parcels
 from millwatch.agents.worker.chunks import Chunk, Place, Record
+from millwatch.agents.worker.dispatch import Dispatch
 from millwatch.agents.worker.outbox import Outbox
-from millwatch.agents.worker.parcels import ITEM_BITS, Parcel
+from millwatch.agents.worker.parcels import ITEM_BITS
 from millwatch.agents.worker.pulses import Pulses
-from millwatch.pipeline.engine.arrivals import Notice
+from millwatch.pipeline.engine.arrivals import Arrivals, Notice
 from millwatch.pipeline.engine.lanes import Library
 from millwatch.pipeline.formats.base import Alive, Rejected, Retry
-from millwatch.pipeline.readings import Sample
+from millwatch.pipeline.readings import Readings, Sample, numbered
 from millwatch.schemas.commands import Command, Deploy, Receipt
 from millwatch.schemas.errors import Refusal
 from millwatch.schemas.settings import Settings
@@ -32,9 +30,6 @@ log = structlog.get_logger(__name__)
 
 FURTHEST_AHEAD = 366 * DAY  # of our clock; a reading beyond it has a broken timestamp
 RETRY_SECONDS = 0.1
-# How often every partition hears of our progress. Other workers' readings wait for it.
-TICK_ALONE, TICK_AMONG_OTHERS = 1.0, 0.1
-EVERYONE = -1
 
 _read_command = msgspec.json.Decoder(Command).decode
 
@@ -50,32 +45,26 @@ class _Source:
 
 @dataclass
 class _Round:
-    """What one fetch decodes to. The arrays have an entry for each sample."""
+    """What one fetch decodes to."""
 
-    samples: list[Sample] = field(default_factory=list)
-    arrival: list[np.ndarray] = field(default_factory=list)
-    source: list[np.ndarray] = field(default_factory=list)
-    position: list[np.ndarray] = field(default_factory=list)
-    notices: list[tuple[int, Notice]] = field(default_factory=list)  # each with its partition
+    parts: list[Arrivals] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
 
 class Ingest:
     def __init__(
         self, settings: Settings, cluster: Cluster, outbox: Outbox, library: Library
     ) -> None:
-        self._cluster, self._outbox, self._library = cluster, outbox, library
+        self._outbox, self._library = outbox, library
         self._decoders = {
             source.topic: decoder_for(source, settings) for source in settings.sources
         }
         self._streams = {t: parcels.stream_name(t, cluster.topic_ids[t]) for t in cluster.sources}
-        self._partition_of = lru_cache(100_000)(
-            partial(partition_of, partitions=cluster.partitions)
-        )
+        self._dispatch = Dispatch(outbox, cluster.partitions)
         self._pulses = Pulses(settings)
         self._counts: dict[str, int] = {}
         self._sources: dict[Place, _Source] = {}
-        self._owed: set[int] = set()  # partitions that hold readings back for our next word
-        self._ticked = 0.0
+        self._names: list[str] = []  # of the sources
 
     def assign(self, places: list[Place], counts: dict[str, int]) -> None:
         """Read these partitions from now on. `counts` has each topic's number of partitions."""
@@ -84,6 +73,11 @@ class Ingest:
             (topic, partition): _Source(parcels.source_name(self._streams[topic], partition))
             for topic, partition in sorted(places)
         }
+        self._names = [source.name for source in self._sources.values()]
+
+    def close(self) -> None:
+        for decoder in self._decoders.values():
+            decoder.close()
 
     def offsets(self) -> dict[Place, int]:
         """Safe to commit once the outbox is flushed."""
@@ -103,15 +97,16 @@ class Ingest:
             if source.chunk and time.monotonic() >= source.retry_at:
                 self._read(source, source.chunk, number, batch)
         if self._sources:
-            self._send(batch)
+            progress = [source.progress for source in self._sources.values()]
+            self._dispatch.send(self._counts, self._names, progress, batch.parts, batch.notices)
 
     def _read(self, source: _Source, chunk: Chunk, number: int, batch: _Round) -> None:
         done = 0
         if chunk.records:
             # A record arrived at its timestamp, unless that is before our last word or after now.
             stamps = np.fromiter(map(attrgetter("timestamp"), chunk.records), np.int64)
-            stamps = np.maximum.accumulate(stamps.clip(0, chunk.answered // 1000) * 1000)
-            arrivals = np.maximum(stamps, source.progress)
+            stamps = np.maximum.accumulate(np.minimum(stamps, chunk.answered // 1000))
+            arrivals = np.maximum(np.maximum(stamps, 0) * 1000, source.progress)
             if chunk.place[0] in self._decoders:
                 done = self._decode(source, chunk, arrivals, number, batch)
             else:
@@ -131,6 +126,27 @@ class Ingest:
         self, source: _Source, chunk: Chunk, arrivals: np.ndarray, number: int, batch: _Round
     ) -> int:
         """Returns how many of the records are dealt with."""
+        topic, latest = chunk.place[0], chunk.answered + FURTHEST_AHEAD
+        offsets = np.fromiter(map(attrgetter("offset"), chunk.records), np.int64)
+        readings = self._decoders[topic].decode_clean(list(map(attrgetter("value"), chunk.records)))
+        if readings is not None and readings.time.max() < latest:
+            done, positions = len(readings), offsets << ITEM_BITS
+            gateways, gateway = [topic], np.zeros(done, np.int32)
+        else:
+            done, samples, items = self._decode_each(source, chunk, arrivals, batch)
+            records, within = np.divmod(np.array(items, np.int64), 1 << ITEM_BITS)
+            readings, arrivals = Readings.of(samples), arrivals[records]
+            positions = offsets[records] << ITEM_BITS | within
+            # Where the format names no gateway, the topic stands for one.
+            gateways, gateway = numbered([sample.gateway or topic for sample in samples])
+        origins = (self._names, np.full(len(readings), number), positions, gateways, gateway)
+        batch.parts.append(Arrivals(0, 0, readings, arrivals, *origins, []))
+        batch.notices += self._pulses.heard(source.name, batch.parts[-1])
+        return done
+
+    def _decode_each(
+        self, source: _Source, chunk: Chunk, arrivals: np.ndarray, batch: _Round
+    ) -> tuple[int, list[Sample], list[int]]:
         decoder, place = self._decoders[chunk.place[0]], chunk.place
         decode, unmapped, latest = decoder.decode, decoder.unmapped, chunk.answered + FURTHEST_AHEAD
         samples: list[Sample] = []
@@ -144,10 +160,8 @@ class Ingest:
                         samples.append(decoded)
                         items.append(item)
                     elif isinstance(decoded, Alive):
-                        pulse = self._pulses.alive(
-                            source.name, decoded.gateway, int(arrivals[done])
-                        )
-                        batch.notices += [(EVERYONE, notice) for notice in pulse]
+                        arrival = int(arrivals[done])
+                        batch.notices += self._pulses.alive(source.name, decoded.gateway, arrival)
                     else:
                         self._reject(place, record, item % (1 << ITEM_BITS), decoded)
                     item += 1
@@ -156,15 +170,7 @@ class Ingest:
             if source.sent != record.offset or not source.retry_at:  # once for each record
                 log.warning("a record must wait", place=place, offset=record.offset, why=str(retry))
         metrics.READINGS.labels("unmapped").inc(decoder.unmapped - unmapped)
-        records, within = np.divmod(np.array(items, np.int64), 1 << ITEM_BITS)
-        offsets = np.fromiter(map(attrgetter("offset"), chunk.records), np.int64)
-        batch.samples += samples
-        batch.arrival.append(arrivals[records])
-        batch.source.append(np.full(len(samples), number))
-        batch.position.append(offsets[records] << ITEM_BITS | within)
-        pulses = self._pulses.heard(source.name, place[0], samples, batch.arrival[-1])
-        batch.notices += [(EVERYONE, notice) for notice in pulses]
-        return done
+        return done, samples, items
 
     def _reject(self, place: Place, record: Record, item: int, bad: Sample | Rejected) -> None:
         if isinstance(bad, Sample):
@@ -191,68 +197,4 @@ class Ingest:
                 return
             if record.offset == 0:  # the first model also scores what was published before it
                 arrival = source.progress
-        partition = EVERYONE if command.asset is None else self._partition_of(command.asset)
-        batch.notices.append((partition, Notice(0, arrival, source.name, record.offset, command)))
-
-    def _send(self, batch: _Round) -> None:
-        count, sources = self._cluster.partitions, list(self._sources.values())
-        due, self._owed = self._owed, set()
-        alone = len(sources) == sum(self._counts.values())
-        now = time.monotonic()
-        tick = now - self._ticked >= (TICK_ALONE if alone else TICK_AMONG_OTHERS)
-        if tick or any(partition == EVERYONE for partition, _ in batch.notices):
-            due, self._ticked = set(range(count)), now
-        if not (due or batch.samples or batch.notices):
-            return
-        whole, starts, edges = self._sort(batch, sources)
-        batch.notices.sort(key=lambda pair: pair[1].arrival)
-        least = min(whole.progress)
-        for partition in range(count):
-            first, end = edges[partition : partition + 2]
-            notices = [notice for to, notice in batch.notices if to in (partition, EVERYONE)]
-            if partition in due or first < end or notices:
-                for packed in parcels.cut(whole, starts, first, end, notices):
-                    self._outbox.send(self._outbox.topics.readings, packed, None, partition)
-            if notices or (first < end and whole.columns[parcels.ARRIVAL, end - 1] > least):
-                self._owed.add(partition)
-
-    def _sort(self, batch: _Round, sources: list[_Source]) -> tuple[Parcel, np.ndarray, list[int]]:
-        """All samples by partition and arrival, their values' starts, and partitions' edges."""
-        none = [np.zeros(0, np.int64)]
-        arrival = np.concatenate(batch.arrival or none)
-        assets = map(attrgetter("asset"), batch.samples)
-        partition = np.fromiter(map(self._partition_of, assets), np.int64, len(arrival))
-        order = np.lexsort((arrival, partition))
-        samples = list(map(batch.samples.__getitem__, order.tolist()))
-        columns = np.empty((6, len(samples)), np.int64)
-        columns[parcels.ARRIVAL] = arrival[order]
-        columns[parcels.SOURCE] = np.concatenate(batch.source or none)[order]
-        columns[parcels.POSITION] = np.concatenate(batch.position or none)[order]
-        columns[parcels.TIME] = [sample.time for sample in samples]
-        layouts, columns[parcels.LAYOUT] = _numbered([sample.tags for sample in samples])
-        gateways, columns[parcels.GATEWAY] = _numbered([sample.gateway for sample in samples])
-        if "" in gateways:  # where the format names no gateway, the topic stands for one
-            unnamed = columns[parcels.GATEWAY] == gateways.index("")
-            topics, topic = _numbered([topic for topic, _ in self._sources])
-            columns[parcels.GATEWAY, unnamed] = (
-                len(gateways) + topic[columns[parcels.SOURCE, unnamed]]
-            )
-            gateways += topics
-        starts = np.zeros(len(samples) + 1, np.int64)
-        np.cumsum(
-            np.array(list(map(len, layouts)), np.int64)[columns[parcels.LAYOUT]], out=starts[1:]
-        )
-        values = np.array(list(chain.from_iterable([sample.values for sample in samples])), float)
-        head = (self._counts, [s.name for s in sources], [s.progress for s in sources])
-        whole = Parcel(*head, [s.asset for s in samples], layouts, gateways, columns, values, [])
-        edges = partition[order].searchsorted(np.arange(self._cluster.partitions + 1))
-        return whole, starts, edges.tolist()
-
-
-def _numbered(items: list) -> tuple[list, np.ndarray]:
-    """The distinct items, and each item's place among them."""
-    if items and items.count(items[0]) == len(items):
-        return items[:1], np.zeros(len(items), np.int64)
-    numbers: dict = {}
-    index = np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
-    return list(numbers), index
+        batch.notices.append(Notice(0, arrival, source.name, record.offset, command))

@@ -43,6 +43,17 @@ class Parcel(Struct, array_like=True):
     values: np.ndarray  # float64
     notices: list[Notice]
 
+    @classmethod
+    def of(
+        cls, streams: dict[str, int], sources: list[str], progress: list[int], given: Arrivals
+    ) -> "Parcel":
+        readings = given.readings
+        assets = list(map(readings.assets.__getitem__, readings.asset.tolist()))
+        names = assets, list(readings.layouts), given.gateways
+        origins = given.arrival, given.source, given.position, given.gateway
+        columns = np.array([readings.layout, readings.time, *origins], np.int64)
+        return cls(streams, sources, progress, *names, columns, readings.values, [])
+
     def arrivals(self, shard: int) -> Arrivals:
         layout, time, arrival, source, position, gateway = self.columns
         asset = np.arange(len(self.assets))

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from millwatch.pipeline.engine.arrivals import Notice, Pulse
+from millwatch.pipeline.engine.arrivals import Arrivals, Notice, Pulse
 from millwatch.pipeline.engine.silence import PULSES_PER_SILENCE, SHARED_BY, least_silence
 from millwatch.pipeline.engine.watch import MAX_GATEWAYS
-from millwatch.pipeline.readings import Sample
 from millwatch.schemas.settings import Settings
 
 
@@ -16,22 +13,21 @@ class Pulses:
         self._interval = least_silence(settings) // PULSES_PER_SILENCE
         self._assets: dict[str, list[str]] = {}  # by gateway: the first few
         self._periods: dict[str, int] = {}  # by gateway: the last period that had a pulse
+        self._due: dict[str, int] = {}  # by gateway, once its first few are known: the next period
 
     def alive(self, source: str, gateway: str, arrival: int) -> Iterator[Notice]:
         return self._pulse(source, gateway, None, arrival)
 
-    def heard(
-        self, source: str, topic: str, samples: list[Sample], arrivals: np.ndarray
-    ) -> Iterator[Notice]:
-        if not samples:
+    def heard(self, source: str, heard: Arrivals) -> Iterator[Notice]:
+        if not len(heard.arrival):
             return
-        period = int(arrivals[-1]) // self._interval
-        gateways = {sample.gateway or topic for sample in samples}
-        settled = all(len(self._assets.get(gateway, ())) == SHARED_BY for gateway in gateways)
-        if settled and all(self._periods[gateway] >= period for gateway in gateways):
+        if all(heard.arrival[-1] < self._due.get(name, 0) for name in heard.gateways):
             return
-        for sample, arrival in zip(samples, arrivals.tolist(), strict=True):
-            yield from self._pulse(source, sample.gateway or topic, sample.asset, arrival)
+        columns = heard.gateway.tolist(), heard.readings.asset.tolist(), heard.arrival.tolist()
+        for gateway, asset, arrival in zip(*columns, strict=True):
+            name = heard.gateways[gateway]
+            if arrival >= self._due.get(name, 0):
+                yield from self._pulse(source, name, heard.readings.assets[asset], arrival)
 
     def _pulse(
         self, source: str, gateway: str, asset: str | None, arrival: int
@@ -44,3 +40,5 @@ class Pulses:
         if new or period > self._periods.get(gateway, -1):
             self._periods[gateway] = max(period, self._periods.get(gateway, -1))
             yield Notice(0, arrival, source, 0, Pulse(gateway, list(assets)))
+        if len(assets) == SHARED_BY:
+            self._due[gateway] = (self._periods[gateway] + 1) * self._interval

@@ -53,7 +53,7 @@ def table() -> Table:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    names = [*CONTENDERS, *PARTS]
+    names = [*CONTENDERS, *PARTS, "all"]
     parser.add_argument(
         "names", nargs="*", help=f"default: {', '.join(CONTENDERS)}. Also: {', '.join(PARTS)}"
     )
@@ -62,7 +62,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
-    chosen = options.names or CONTENDERS
+    chosen = names if "all" in options.names else options.names or CONTENDERS
     configure_logs(Settings(log_level="error"))
     RESULTS.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:

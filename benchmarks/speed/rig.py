@@ -7,13 +7,13 @@ import sys
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import msgspec
-from confluent_kafka import Consumer, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from benchmarks.speed import plant
 from millwatch.agents.clients import connect_admin, follow, make_producer
@@ -156,7 +156,12 @@ class Site:
         config = {"bootstrap.servers": self.settings.broker, "group.id": "bench"}
         seen, since = 0, time.monotonic()
         with closing(Consumer(config)) as consumer:
-            while (now := sum(p.offset for p in consumer.offsets_for_times(places))) < count:
+            while True:
+                now = seen
+                with suppress(KafkaException):  # a new topic has no leaders yet
+                    now = sum(place.offset for place in consumer.offsets_for_times(places))
+                if now >= count:
+                    return
                 seen, since = now, since if now == seen else time.monotonic()
                 if time.monotonic() - since > STALL_SECONDS:
                     sys.exit(f"the output stopped at {now:,} of {count:,} rows")

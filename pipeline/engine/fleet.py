@@ -141,7 +141,7 @@ class Fleet:
         )
 
     def members(self, shard: int) -> list[int]:
-        return np.flatnonzero(self.ears.state["shard"] == shard).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(self.ears.state["shard"] == shard).tolist()
 
     def touch(self, slot: int) -> None:
         self.unsaved[slot] = self.unreported[slot] = True

@@ -6,7 +6,6 @@ from msgspec import Struct
 from millwatch.pipeline.engine.lanes import COLD_START, Basis, Library
 from millwatch.pipeline.model import MachineClass
 from millwatch.pipeline.rows import History
-from millwatch.pipeline.training.cold import cold_start, enrol
 from millwatch.schemas.settings import Settings
 
 MOST_VALUES = 50_000  # rows x tags: keeps the gathered rows well inside one Kafka record
@@ -47,6 +46,8 @@ def learn(
     history: History, usable: set[str], fleets: list[str], library: Library, settings: Settings
 ) -> Basis:
     """Enrol in the first of these models with a class that fits, or else start from nothing."""
+    from millwatch.pipeline.training.cold import cold_start, enrol  # most workers never need scipy
+
     for version in fleets:
         fitting = [c for c in library(version).classes if _fits(c, usable, history.step)]
         if fitting:

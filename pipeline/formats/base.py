@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from millwatch.pipeline.readings import Sample
+from millwatch.pipeline.readings import Readings, Sample
 from millwatch.schemas.limits import MAX_RECORD_BYTES
 
 Headers = Sequence[tuple[str, bytes]]
@@ -68,6 +68,10 @@ class Decoder:
             return (Rejected(str(error)),)
         except RecursionError:
             return (Rejected("the record is nested too deeply"),)
+
+    def decode_clean(self, values: list) -> Readings | None:
+        """These records at once, a sample each. None where that cannot be done: use `decode`."""
+        return None
 
     def close(self) -> None:
         """Release connections, if there are any."""
