@@ -54,7 +54,7 @@ class _Assigner:
         columns.left_out = dict.fromkeys(ignored, "--ignore-columns")
         labels = self._take_all([c for c in self.free if self._is_label(c)])
         labels.sort(key=self._label_rank)
-        columns.label = label if label is not None else next(iter(labels), None)
+        columns.label = label if options.label_column else next(iter(labels), None)
         columns.left_out |= {c: "a label" for c in labels if c != columns.label}
         columns.asset = asset if asset is not None else self._asset()
         for column in list(self.free):

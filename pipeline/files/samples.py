@@ -114,7 +114,8 @@ class Samples:
             asset, tag = place.asset, place.sensor
         self._asset[series, column] = self._assets.setdefault(asset, len(self._assets))
         if names_label(tag) or tag == export.options.label_column:
-            self._is_label[series, column] = tag.lower() != "changepoint"
+            named = export.options.label_column
+            self._is_label[series, column] = tag == named if named else tag.lower() != "changepoint"
             return
         self._layout[series, column] = self._layouts.setdefault((tag,), len(self._layouts))
         self._tags.setdefault(asset, set()).add(tag)

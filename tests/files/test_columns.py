@@ -163,6 +163,7 @@ def test_labels_are_never_sensors(tmp_path, name):
     path = table(tmp_path, f"flow,changepoint,{name}", "5,1,0", "6,0,1.0")
     assert [values for _, _, values in samples(path)] == [{"flow": 5}, {"flow": 6}]
     assert read_labels(path, settings_with())["asset"][1].tolist() == [False, True]
+    assert read_labels(path, settings_with(label_column="trip")) == {}
 
 
 def test_labels_can_be_words_or_a_tag(tmp_path):
