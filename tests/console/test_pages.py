@@ -50,7 +50,7 @@ def test_a_fleet_of_5000_is_paged_searched_and_kept_live(settings, console, page
     page.get_by_text("Flood of 300").click()
     expect(page.locator("tr.unanswered")).to_have_count(100)
     page.get_by_text("Alarm load").click()
-    expect(page.locator(".figures")).to_contain_text("0.030alerts per asset-day301in 9,998")
+    expect(page.locator(".figures")).to_contain_text("0.030alerts per asset-day301alerts in 9,998")
 
 
 def test_a_flood_is_acknowledged_in_one_go(settings, console, page):

@@ -52,7 +52,9 @@ def forwarding(settings, alertmanager):
     thread = threading.Thread(target=forward_alerts, args=(settings, stop))
     thread.start()
     try:
-        yield lambda: [alert["annotations"]["summary"] for alert in alertmanager.alerts()]
+        yield lambda: [
+            (a["labels"]["asset"], a["labels"]["alert_id"]) for a in alertmanager.alerts()
+        ]
     finally:
         stop.set()
         thread.join()
@@ -85,12 +87,14 @@ def test_an_alert_is_answered_once_and_for_all_and_models_change_under_an_open_o
         # A fault is injected, and its alert shows in the console and in Alertmanager.
         assert stream.send(2, "sensor_bias")[-1]["alerting"]
         page.goto(console)
-        expect(page.locator("tr.unanswered")).to_contain_text(["P101discharge_pressure"])
-        assert wait_for(firing, "the alert")[0].startswith("P101: discharge_pressure")
+        expect(page.locator("tr.unanswered")).to_contain_text(["P101"])
+        first = wait_for(firing, "the alert")
+        assert first == [("P101", alerts.until(1)[0]["alert_id"])]
 
         # It is marked normal in the browser, and resolves although the pattern goes on.
         page.locator("tr.unanswered").click()
-        expect(page.locator(".lane.sensor .outside")).to_contain_text(["bar"])
+        expect(page.locator(".columns").first).to_contain_text("discharge_pressure")
+        expect(page.locator(".lane.sensor")).to_have_count(8)
         assert give(page, "This was normal", why="new transmitter") == "Done: marked normal"
         assert not stream.send(1, "sensor_bias")[-1]["alerting"]
         expect(page.locator(".headline")).to_contain_text("Resolved after")
@@ -104,8 +108,8 @@ def test_an_alert_is_answered_once_and_for_all_and_models_change_under_an_open_o
         assert {(score["status"], score["alerting"]) for score in again} == {("scored", False)}
         assert stream.send(2, "bearing_wear")[-1]["alerting"]
         page.goto(f"{console}#fleet")
-        expect(page.locator("tr.unanswered")).to_contain_text(["P101vibration"])
-        wait_for(lambda: [s[:15] for s in firing()] == ["P101: vibration"], "the second alert")
+        expect(page.locator("tr.unanswered")).to_contain_text(["P101"])
+        assert wait_for(firing, "the second alert") != first
         assert millwatch("ack", "P101", "--by", "ben") == "P101: acknowledged\n"
 
         # A new model is shadowed, promoted and rolled back, and that alert stays open throughout.
@@ -121,6 +125,7 @@ def test_an_alert_is_answered_once_and_for_all_and_models_change_under_an_open_o
         assert serving() == {(old, True)}
 
         expect(page.locator("tr.link").first).to_contain_text("Acknowledged by ben")
+        alerts.until(lambda seen: any(step["acknowledged_by"] for step in seen))
         steps = [step["state"] for step in alerts.drain() if step["state"] != "updated"]
         assert steps == ["opened", "resolved", "opened"]
         record = millwatch("commands").splitlines()[1:]

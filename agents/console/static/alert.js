@@ -40,9 +40,10 @@ function alertPage() {
       findings.length > 0 && panel("What the detectors saw", [], table(["Detector", ">Score", "Finding"], findings)));
     evidence.hidden = !evidence.firstChild;
     const steps = episode.steps.map((step) =>
-      el("tr", el("td", clock.short(step.timestamp)), el("td.soft", step.state), el("td.text", headline({ ...latest, ...step }))));
+      el("tr", el("td", clock.short(step.timestamp)), el("td.soft", step.state), el("td", badge(step.severity, true)),
+        el("td.text", headline({ ...latest, ...step }))));
     update(foot,
-      panel("History", [], table(["Time", "Step", "What"], steps.reverse())),
+      panel("History", [], table(["Time", "Step", "Severity", "What"], steps.reverse())),
       panel("Commands", [], commandTable(asset.entries.filter((entry) => entry.alert_id === latest.alert_id))));
     plot.refresh({ alert: latest.alert_id }, asset, worst.sensors.map((sensor) => sensor.name));
   }

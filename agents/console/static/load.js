@@ -34,7 +34,7 @@ function loadPage(query) {
     update(body,
       figures([
         [perDay(view.alerts, view.asset_days), view.asset_days >= 1 ? "alerts per asset-day" : "per asset-day: too early to say"],
-        [count(view.alerts), `in ${view.asset_days < 100 ? number(view.asset_days, 0.1) : count(Math.round(view.asset_days))} asset-days`],
+        [count(view.alerts), `alerts in ${view.asset_days < 1 ? "under an asset-day" : plural(Math.round(view.asset_days), "asset-day")}`],
         [count(view.assets_alerted), "assets alerted"],
         [percent(topTen, view.alerts), "from the ten noisiest"],
         [count(view.standing), "open for over a day"],

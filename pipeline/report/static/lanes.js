@@ -137,7 +137,7 @@ function paintLane(canvas, scene, channel) {
   // Scores and deviations reach hundreds in a fault, and the threshold must stay in sight.
   const bend = channel === 0 || pair === DEVIATION ? Math.asinh : (value) => value;
   const y = (value) => height - 7 - ((height - 14) * (bend(value) - bend(low))) / (bend(high) - bend(low));
-  const resolution = (high - low) / 30;
+  const resolution = Math.max((high - low) / 30, Math.abs(high) / 1e6); // a bucket keeps seven digits
   pen.fillStyle = colour("soft");
   pen.textAlign = "right";
   for (const value of range ?? []) {

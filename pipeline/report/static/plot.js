@@ -32,8 +32,8 @@ class Plot {
     this.message.textContent = message;
     this.message.hidden = !message;
     this.body.hidden = !chart;
-    this.buckets = chart && new Buckets(chart);
-    if (!chart) return;
+    if (!chart) return; // the old buckets stay, for a pointer that is still over the hidden plot
+    this.buckets = new Buckets(chart);
     Object.assign(this, { episodes, entries, units: new Map(Object.entries(units)) });
     const names = [...new Set([...leading.filter((name) => chart.sensors.includes(name)), ...chart.sensors])];
     const layout = JSON.stringify([names, chart.sensors]);
