@@ -31,6 +31,7 @@ SMALL = {
     "transaction.state.log.num.partitions": 1,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
+    "log.cleaner.backoff.ms": 1000,
     "log.cleaner.dedupe.buffer.size": 8_000_000,
     "log.index.size.max.bytes": 262_144,
     "num.network.threads": 2,
