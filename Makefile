@@ -52,3 +52,9 @@ bench: install build/peers/installed
 
 bench-all: install build/peers/installed
 	$(BIN)/python -m benchmarks.speed all
+
+# Resumes from build/detection. docs/evaluation.md says what DATA must hold.
+DATA ?= ../shared/data
+bench-detection: install
+	$(INSTALL) --editable '.[peers]'
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection --data $(DATA)

@@ -17,7 +17,6 @@ from millwatch.schemas.errors import Refusal
 from millwatch.schemas.settings import Settings
 
 ROOT = Path(__file__).parents[2]
-KEPT = ROOT / "build" / "detection"
 METHODS = [DEFAULT, *NAMES, *PEERS]
 
 
@@ -35,13 +34,15 @@ def main() -> None:
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS, metavar="NAME")
     parser.add_argument("--sets", nargs="*", help="default: all under --data")
     parser.add_argument("--again", action="store_true", help="measure kept results afresh")
+    parser.add_argument("--kept", type=Path, default=ROOT / "build" / "detection", metavar="DIR")
+    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "evaluation.md")
     options = parser.parse_args()
     configure_logs(Settings(log_level="error"))
     sets = sorted({path.parts[-3] for path in options.data.glob("*/*/train.csv.gz")})
     if not sets or set(options.sets or ()) - set(sets):
         sys.exit(f"--data needs SET/SERIES/train.csv.gz and test.csv.gz; its sets are {sets}")
-    KEPT.mkdir(parents=True, exist_ok=True)
-    paths = {(method, name): KEPT / f"{method}.{name}.json" for method in METHODS for name in sets}
+    options.kept.mkdir(parents=True, exist_ok=True)
+    paths = {(m, name): options.kept / f"{m}.{name}.json" for m in METHODS for name in sets}
     for method in options.methods:
         for name in options.sets or sets:
             if options.again or not paths[method, name].exists():
@@ -56,8 +57,9 @@ def main() -> None:
     if len(results) < len(paths):
         print(f"{len(paths) - len(results)} results are still to come: the docs are unchanged.")
     else:
-        rewrite(ROOT / "docs" / "evaluation.md", render(results, METHODS, sets))
+        rewrite(options.page, render(results, METHODS, sets))
     print(render(results, METHODS, sets).replace("<br>", " / "))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ import polars as pl
 from millwatch.pipeline.backtest import replay
 from millwatch.pipeline.evaluation.contenders import settings_for
 from millwatch.pipeline.evaluation.figures import Outcome
-from millwatch.pipeline.evaluation.outcomes import line_up
+from millwatch.pipeline.evaluation.outcomes import Labels, line_up
 from millwatch.pipeline.files import read_file, read_labels
+from millwatch.pipeline.history import histories
+from millwatch.pipeline.readings import Readings
+from millwatch.pipeline.rows import History
 from millwatch.pipeline.training.fit import fit
-from millwatch.pipeline.training.sources import read_histories
 from millwatch.schemas.settings import Settings
 
 PEERS = {
@@ -50,10 +53,8 @@ def series_of(folder: Path, names: str = "*") -> list[tuple[Path, list[Path]]]:
 
 def _ours(method: str, train: Path) -> Player:
     settings = settings_for(method, Settings())
-    model = fit(read_histories([train], settings, lambda doing, done: None), settings)
-    return lambda test: line_up(
-        replay(read_file(test, settings), model, settings), read_labels(test, settings)
-    )
+    model = fit(_histories(train), settings)
+    return lambda test: line_up(replay(_batches(test), model, settings), labels_of(test))
 
 
 def _peer(method: str, train: Path) -> Player:
@@ -64,7 +65,7 @@ def _peer(method: str, train: Path) -> Player:
     scoring = getattr(peers, PEERS[method])(first)
 
     def player(test: Path) -> list[Outcome]:
-        ((time, labels),) = read_labels(test, Settings()).values()
+        ((time, labels),) = labels_of(test).values()
         held_out, score = np.split(scoring(np.r_[last, scaled(test)]), [len(last)])
         alerting = _delayed(score > np.percentile(held_out, PERCENTILE))
         return [Outcome(time, labels, score, alerting)]
@@ -80,10 +81,25 @@ def standardised(train: Path) -> tuple[np.ndarray, Callable[[Path], np.ndarray]]
     return (history - mean) / spread, lambda test: (_rows(test) - mean) / spread
 
 
+@cache
+def labels_of(path: Path) -> Labels:
+    return read_labels(path, Settings())
+
+
+@cache
+def _histories(path: Path) -> list[History]:
+    return histories(_batches(path), Settings())
+
+
+@cache
+def _batches(path: Path) -> list[Readings]:
+    return list(read_file(path, Settings()))
+
+
+@cache
 def _rows(path: Path) -> np.ndarray:
     """One row for each time. A missing value is the one before it."""
-    batches = list(read_file(path, Settings()))
-    samples = [sample for batch in batches for sample in batch.samples()]
+    samples = [sample for batch in _batches(path) for sample in batch.samples()]
     last: dict[str, float] = {}
     rows = {}
     for sample in samples:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.detection.play import series_of, standardised
+from benchmarks.detection.play import labels_of, series_of, standardised
 from millwatch.pipeline.detectors.comet import Comet
 from millwatch.pipeline.detectors.gdn import Gdn
 from millwatch.pipeline.detectors.kda import Kda
@@ -17,9 +17,6 @@ from millwatch.pipeline.detectors.usad import Usad
 from millwatch.pipeline.detectors.usad.detector import Recipe
 from millwatch.pipeline.detectors.window import Plan, Series, WindowDetector
 from millwatch.pipeline.evaluation.ranking import auc_pr
-from millwatch.pipeline.files import read_labels
-from millwatch.schemas.errors import Refusal
-from millwatch.schemas.settings import Settings
 from millwatch.schemas.times import SECOND
 
 SERIES = {"skab": "*-0[13]", "tep": "*", "batadal": "*"}  # the plants' sets, in few fits
@@ -49,7 +46,7 @@ def cases(folder: Path) -> list[Case]:
         return Series(values.astype(np.float32), np.zeros(len(values)), np.zeros(len(values), bool))
 
     def labels(test: Path) -> np.ndarray:
-        ((_, faults),) = read_labels(test, Settings()).values()
+        ((_, faults),) = labels_of(test).values()
         return faults
 
     found = []
@@ -81,10 +78,7 @@ def main() -> None:
     print(f"| | {' | '.join(SERIES)} |")
     for name, variant in variants().items():
         if name.startswith(options.only):
-            try:
-                cells = [f"{mean_auc_pr(variant, options.data / one):.3f}" for one in SERIES]
-            except Refusal as refusal:
-                cells = [str(refusal)]
+            cells = [f"{mean_auc_pr(variant, options.data / one):.3f}" for one in SERIES]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
