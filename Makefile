@@ -9,7 +9,7 @@ else
 INSTALL := uv pip install --quiet --compile-bytecode --python $(BIN)/python
 endif
 
-.PHONY: bench bench-all install demo test lint kafka chaos
+.PHONY: bench bench-all install demo test lint kafka chaos bench-detection
 
 install: .venv/installed
 

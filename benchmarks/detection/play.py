@@ -67,7 +67,7 @@ def _peer(method: str, train: Path) -> Player:
     def player(test: Path) -> list[Outcome]:
         ((time, labels),) = labels_of(test).values()
         held_out, score = np.split(scoring(np.r_[last, scaled(test)]), [len(last)])
-        alerting = _delayed(score > np.percentile(held_out, PERCENTILE))
+        alerting = delayed(score > np.percentile(held_out, PERCENTILE))
         return [Outcome(time, labels, score, alerting)]
 
     return player
@@ -110,7 +110,7 @@ def _rows(path: Path) -> np.ndarray:
     return frame.select(sorted(frame.columns)).fill_null(strategy="backward").to_numpy().copy()
 
 
-def _delayed(over: np.ndarray) -> np.ndarray:
+def delayed(over: np.ndarray) -> np.ndarray:
     count = np.convolve(over, np.ones(DELAY_ROWS, int))[: len(over)]
     decided = np.where(count % DELAY_ROWS == 0, np.arange(len(over)), 0)
     return (count == DELAY_ROWS)[np.maximum.accumulate(decided)]

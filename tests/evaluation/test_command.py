@@ -2,31 +2,13 @@
 
 import json
 
-import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
-from millwatch.agents.cli import app
 from millwatch.pipeline.detectors import NAMES
 from millwatch.schemas.errors import Refusal
-from tests.nets.signals import T0, noise
-
-HISTORY, ROWS, FAULT = 600, 600, slice(400, 460)
-
-
-def table(first, rows, fault=slice(0), seed=0, **columns):
-    values = [40, 2.5] + [1, 0.05] * noise(rows, 2, seed)
-    values[fault, 1] += 1.0
-    time = (T0 + (first + np.arange(rows)) * 10**6).astype("datetime64[us]")
-    sensors = {"amps": values[:, 0], "vibration": values[:, 1]}
-    return pl.DataFrame({"timestamp": time, **sensors, **columns})
-
-
-def marks(rows=FAULT):
-    found = np.zeros(ROWS, int)
-    found[rows] = 1
-    return found
+from tests.evaluation.files import FAULT, HISTORY, ROWS, marks, table
+from tests.nets.command import invoke
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +19,7 @@ def files(tmp_path, monkeypatch):
 
 
 def run(command):
-    return CliRunner().invoke(app, command.split(), env={"COLUMNS": "80"})
+    return invoke(*command.split())
 
 
 def figures(arguments):

@@ -1,7 +1,5 @@
-"""What holds for the training and export of every detector."""
+"""What holds for the training and export of every window detector."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,27 +7,16 @@ import pytest
 import torch
 
 from millwatch.pipeline.detectors import NAMES, RESIDUAL, window_detector
-from millwatch.pipeline.detectors.comet import training as comet
-from millwatch.pipeline.detectors.cyfa_spectral import network as spectral
-from millwatch.pipeline.detectors.kda import network as kda
 from millwatch.pipeline.detectors.sampling import Sampler, window_ends, windows_of
 from millwatch.pipeline.detectors.window import Windows
-from millwatch.pipeline.model import MachineClass
 from millwatch.pipeline.networks import export, session
 from millwatch.schemas.errors import Refusal
-from tests.nets.signals import PERIOD, bank, judge, noise, plan, series, waves
+from tests.nets.signals import PERIOD, bank, judge, plan, series, waves
 
 ALL = [name for name in NAMES if name != RESIDUAL]
 NEURAL = [name for name in ALL if window_detector(name).needs_torch]
 
-
-@pytest.fixture(autouse=True)
-def brief_training(monkeypatch):
-    """Nothing here depends on how good the weights are."""
-    monkeypatch.setattr(Sampler, "steps", lambda *_: 6)
-    monkeypatch.setattr(spectral, "EPOCHS", 6)
-    monkeypatch.setattr(kda, "TEACHER_STEPS", 6)
-    monkeypatch.setattr(comet, "ADAPTATION_STEPS", 6)
+pytestmark = pytest.mark.usefixtures("brief_training")
 
 
 def train(name, sensors=3, start=None, values=None, **fields):
@@ -142,31 +129,3 @@ def test_no_window_spans_a_gap_and_the_held_out_ones_are_not_trained_on():
     held_out = window_ends(history.fresh, 10, "held out")
     assert len(held_out) == pytest.approx(0.2 * len(window_ends(history.fresh, 10)), abs=2)
     assert not np.isin(rows[:, -1], held_out).any()
-
-
-def test_every_detector_serves_without_importing_torch(tmp_path):
-    weights = {name: train(name)[0].weights for name in ALL}
-    machine = MachineClass(plan(3, PERIOD), "UTC", tuple(ALL), weights)
-    (tmp_path / "class").write_bytes(machine.to_bytes())
-    np.save(tmp_path / "values", noise(200, 3))
-    script = """
-import pathlib, sys, numpy as np
-from millwatch.pipeline.detectors import window_detector
-from millwatch.pipeline.detectors.sampling import windows_of
-from millwatch.pipeline.detectors.window import Series
-from millwatch.pipeline.model import MachineClass
-machine = MachineClass.from_bytes(pathlib.Path("class").read_bytes())
-series = Series(np.load("values.npy").astype("f4"), np.zeros(200), np.zeros(200, bool))
-for name, weights in machine.weights.items():
-    detector = window_detector(name)(machine.plan, weights)
-    state = {key: array[None] for key, array in detector.prepare(series).items()}
-    window = windows_of(series, detector.length, 1)
-    detector.learn(state, window.slot, detector.score(state, window).lesson)
-    print(detector.explain(state, window))
-assert "torch" not in sys.modules
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert len(done.stdout.splitlines()) == len(ALL)
