@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from millwatch.agents.cli.options import Broker, Config, start
-from millwatch.agents.cli.ordering import WAIT_SECONDS, Asset, By, Wait, Why, order
+from millwatch.agents.cli.ordering import Asset, Operator, with_operator
 from millwatch.agents.moments import parse_moment
 from millwatch.schemas.commands import Acknowledge, Mark, Shelve
 from millwatch.schemas.errors import Refusal
@@ -26,61 +25,47 @@ class Verdict(StrEnum):
     real = "real"
 
 
-def ack(
-    asset: Asset,
-    alert: OpenAlert = None,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
-) -> None:
+@with_operator
+def ack(operator: Operator, asset: Asset, alert: OpenAlert = None) -> None:
     """Say that an alert has been seen. It stays open."""
-    settings = start(config, broker=broker)
-    alert_id = alert or _only_open(settings, asset)
-    order(settings, Acknowledge, by, why, wait, asset=asset, alert_id=alert_id)
+    alert_id = alert or _only_open(operator.settings, asset)
+    operator.order(Acknowledge, asset=asset, alert_id=alert_id)
 
 
+@with_operator
 def shelve(
+    operator: Operator,
     asset: Asset,
     until: Annotated[
         str, typer.Option(metavar="TIME", help="A length such as 8h, or '2026-03-01 14:00'.")
     ],
     alert: OpenAlert = None,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
 ) -> None:
     """Keep an alert quiet until a time."""
-    settings = start(config, broker=broker)
-    end = parse_moment(until, ZoneInfo(settings.timezone), datetime.now(UTC))
-    alert_id = alert or _only_open(settings, asset)
-    order(settings, Shelve, by, why, wait, asset=asset, alert_id=alert_id, until=end)
+    end = parse_moment(until, ZoneInfo(operator.settings.timezone), datetime.now(UTC))
+    alert_id = alert or _only_open(operator.settings, asset)
+    operator.order(Shelve, asset=asset, alert_id=alert_id, until=end)
 
 
+@with_operator
 def mark(
+    operator: Operator,
     asset: Asset,
     verdict: Annotated[Verdict, typer.Argument(help="What the alert turned out to be.")],
     alert: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Which alert.", show_default="its newest anomaly"),
     ] = None,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
 ) -> None:
     """Mark an alert normal (its pattern stays quiet) or real (it is never learned)."""
-    settings = start(config, broker=broker)
     if alert is None:
-        anomalies = [step for step in _alerts_of(settings, asset) if step.kind == "anomaly"]
+        anomalies = [
+            step for step in _alerts_of(operator.settings, asset) if step.kind == "anomaly"
+        ]
         if not anomalies:
             raise Refusal(f"{asset} has had no anomaly alert")
         alert = anomalies[-1].alert_id
-    order(settings, Mark, by, why, wait, asset=asset, alert_id=alert, verdict=verdict.value)
+    operator.order(Mark, asset=asset, alert_id=alert, verdict=verdict.value)
 
 
 def _alerts_of(settings: Settings, asset: str) -> list[Alert]:

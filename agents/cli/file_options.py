@@ -1,11 +1,11 @@
 """The flags of every command that reads an export."""
 
-import functools
 import inspect
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+
+from millwatch.agents.cli.options import with_flags
 
 # Each flag's setting, placeholder and help.
 FLAGS = {
@@ -27,22 +27,17 @@ FLAGS = {
 }
 
 
-def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the flags to a command, which gets them as `file_flags` for `start(config, **flags)`."""
+def _parameter(name: str) -> inspect.Parameter:
+    _, metavar, text = FLAGS[name]
+    flag = "--" + name.replace("_", "-")
+    option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading files")
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=None, annotation=Annotated[str | None, option])
 
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        flags = {setting: arguments.pop(name) for name, (setting, _, _) in FLAGS.items()}
-        command(**arguments, file_flags=flags)
 
-    own = inspect.signature(command, eval_str=True).parameters.values()
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.name != "file_flags"]
-    for name, (_, metavar, text) in FLAGS.items():
-        flag = "--" + name.replace("_", "-")
-        option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading files")
-        annotation = Annotated[str | None, option]
-        kind = inspect.Parameter.KEYWORD_ONLY
-        parameters.append(inspect.Parameter(name, kind, default=None, annotation=annotation))
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in parameters}
-    return run
+def _settings(**given: str | None) -> dict[str, str | None]:
+    return {FLAGS[name][0]: value for name, value in given.items()}
+
+
+# The command gets them as `file_flags`, for `start(config, **file_flags)`.
+with_file_options = with_flags("file_flags", map(_parameter, FLAGS), _settings)

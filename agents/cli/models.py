@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from millwatch.agents.cli.options import Broker, Config, start
-from millwatch.agents.cli.ordering import WAIT_SECONDS, By, Wait, Why, order
+from millwatch.agents.cli.ordering import Operator, with_operator
 from millwatch.schemas.commands import Promote, Rollback
 from millwatch.schemas.errors import Refusal
 from millwatch.schemas.messages import Comparison
@@ -23,7 +23,7 @@ def models(asset: OneAsset = None, broker: Broker = None, config: Config = None)
 
     from millwatch.agents.model_store import list_models
     from millwatch.agents.outputs import statuses
-    from millwatch.agents.terminal import print_table
+    from millwatch.agents.terminal import harmless, print_table
     from millwatch.pipeline.episodes import local_time
 
     settings = start(config, broker=broker)
@@ -59,9 +59,7 @@ def models(asset: OneAsset = None, broker: Broker = None, config: Config = None)
         )
         print("The last three columns count rows on which an alert was open.")
     if frozen := [status.asset for status in fleet if status.frozen]:
-        print_table(
-            ["\nHealth fell, and the model as trained has taken over on"], [[_some(frozen)]]
-        )
+        print(f"\nHealth fell on {harmless(_some(frozen))}: the model as trained has taken over.")
 
 
 def _some(assets: list[str]) -> str:
@@ -85,25 +83,13 @@ def _comparison(compared: dict[str, Comparison]) -> list[list[str]]:
     return [[name, *(f"{count:,}" for count in row)] for name, row in rows]
 
 
-def promote(
-    asset: OneAsset = None,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
-) -> None:
+@with_operator
+def promote(operator: Operator, asset: OneAsset = None) -> None:
     """Make the shadow model the live one. Open alerts are kept."""
-    order(start(config, broker=broker), Promote, by, why, wait, asset=asset)
+    operator.order(Promote, asset=asset)
 
 
-def rollback(
-    asset: OneAsset = None,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
-) -> None:
+@with_operator
+def rollback(operator: Operator, asset: OneAsset = None) -> None:
     """Go back to the model that served before. Open alerts are kept."""
-    order(start(config, broker=broker), Rollback, by, why, wait, asset=asset)
+    operator.order(Rollback, asset=asset)

@@ -1,5 +1,8 @@
 """Flags that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,3 +26,24 @@ def start(config: Path | None, **flags: Any) -> Settings:
     settings = load_settings(config, **flags)
     configure_logs(settings)
     return settings
+
+
+def with_flags(
+    name: str, flags: Iterable[inspect.Parameter], gather: Callable[..., object]
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A decorator that adds flags to a command, which gets `gather(**flags)` as `name`."""
+    added = list(flags)
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {flag.name: arguments.pop(flag.name) for flag in added}
+            command(**arguments, **{name: gather(**given)})
+
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in [*own, *added] if p.name != name]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        return run
+
+    return decorate

@@ -7,14 +7,15 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from millwatch.agents.cli.options import Broker, Config, start
-from millwatch.agents.cli.ordering import WAIT_SECONDS, Asset, By, Wait, Why, order
+from millwatch.agents.cli.ordering import Asset, Operator, with_operator
 from millwatch.agents.moments import parse_moment
 from millwatch.schemas import commands
 from millwatch.schemas.errors import Refusal
 
 
+@with_operator
 def maintenance(
+    operator: Operator,
     asset: Asset,
     begin: Annotated[
         str | None,
@@ -37,40 +38,33 @@ def maintenance(
         bool,
         typer.Option("--end", help="End the present window or, if none, cancel the planned ones."),
     ] = False,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
 ) -> None:
     """Set a window with no alerts and no learning."""
-    settings = start(config, broker=broker)
     if end:
         if begin or until:
             raise Refusal("--end takes no times. To set a window's end, use --until")
-        order(settings, commands.EndMaintenance, by, why, wait, asset=asset)
+        operator.order(commands.EndMaintenance, asset=asset)
         return
-    zone, now = ZoneInfo(settings.timezone), datetime.now(UTC)
+    zone, now = ZoneInfo(operator.settings.timezone), datetime.now(UTC)
     first = None if begin is None else parse_moment(begin, zone, now)
     last = None if until is None else parse_moment(until, zone, first or now)
-    order(settings, commands.Maintenance, by, why, wait, asset=asset, start=first, end=last)
+    operator.order(commands.Maintenance, asset=asset, start=first, end=last)
 
 
+@with_operator
 def rebaseline(
+    operator: Operator,
     asset: Asset,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the baseline before.")] = False,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
 ) -> None:
     """Learn afresh what is normal, as after an overhaul."""
     kind = commands.UndoRebaseline if undo else commands.Rebaseline
-    order(start(config, broker=broker), kind, by, why, wait, asset=asset)
+    operator.order(kind, asset=asset)
 
 
+@with_operator
 def tune(
+    operator: Operator,
     asset: Asset,
     sensor: Annotated[str | None, typer.Option(help="Only this sensor.")] = None,
     sensitivity: Annotated[
@@ -81,27 +75,16 @@ def tune(
         float | None,
         typer.Option(min=0, help="Smaller deviations, in the sensor's units, never alert."),
     ] = None,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
 ) -> None:
     """Make an asset or one of its sensors more or less sensitive."""
     given = [value for value in (sensitivity, min_change) if value is not None]
     if not given or not all(map(math.isfinite, given)):
         raise Refusal("give a number for --sensitivity, --min-change or both")
     fields = {"sensor": sensor, "sensitivity": sensitivity, "min_change": min_change}
-    order(start(config, broker=broker), commands.Tune, by, why, wait, asset=asset, **fields)
+    operator.order(commands.Tune, asset=asset, **fields)
 
 
-def retire(
-    asset: Asset,
-    by: By = None,
-    why: Why = "",
-    wait: Wait = WAIT_SECONDS,
-    broker: Broker = None,
-    config: Config = None,
-) -> None:
+@with_operator
+def retire(operator: Operator, asset: Asset) -> None:
     """Forget an asset that is gone for good, with all that it learned."""
-    order(start(config, broker=broker), commands.Retire, by, why, wait, asset=asset)
+    operator.order(commands.Retire, asset=asset)

@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 import msgspec
 import numpy as np
@@ -73,7 +74,11 @@ def test_each_command_is_queued_with_who_and_why_while_no_worker_runs(settings, 
         "rebaseline A --undo": (commands.UndoRebaseline, {}),
         "tune A --sensor flow --min-change 2": (commands.Tune, {"sensor": "flow", "min_change": 2}),
         "retire A": (commands.Retire, {}),
+        "promote --asset A": (commands.Promote, {"asset": "A"}),
+        "rollback": (commands.Rollback, {"asset": None}),
     }
+    tried = {kind for kind, _ in expected.values()}
+    assert set(get_args(commands.Command)) - tried == {commands.Deploy}  # which needs a model
     for line in expected:
         assert "no worker is running" in millwatch(*line.split(), "--by", "ana", "--why", "because")
     for line, cause in {
@@ -88,7 +93,7 @@ def test_each_command_is_queued_with_who_and_why_while_no_worker_runs(settings, 
     sent = read(settings, Topics.of(settings).commands, commands.Command)
     for command, (line, (kind, fields)) in zip(sent, expected.items(), strict=True):
         common = {"id": command.id, "at": command.at, "by": "ana", "why": "because"}
-        assert command == kind(asset=line.split()[1], **common, **fields)
+        assert command == kind(**{"asset": "".join(line.split()[1:2])} | common | fields)
 
 
 def test_the_record_and_the_models_are_listed(settings, millwatch):

@@ -56,7 +56,7 @@ def test_deploy_needs_no_worker_and_doctor_checks_what_it_published(kafka_settin
         kafka_settings, tmp_path, "deploy", "model", "--shadow", "--asset", "P1", "--wait", 999
     )
     assert done.returncode == 0, done.stderr
-    assert "No worker is running" in done.stdout
+    assert "no worker is running" in done.stdout
     (record,) = follow(kafka_settings, [topics.commands], stop_at_end=True)
     command = msgspec.json.decode(record.value(), type=Command)
     assert (command.model, command.shadow, command.asset) == (model.version, True, "P1")
