@@ -12,10 +12,10 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
 
 from millwatch.pipeline.files.dates import looks_like_date
 from millwatch.pipeline.files.table import HEAD_ROWS, cell
+from millwatch.pipeline.formats.text import encoding_of
 from millwatch.schemas.errors import Refusal
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 CHUNK_CHARACTERS = 4 << 20
 MAX_LINE = 1 << 20  # characters: 20,000 columns of 50
 ENCODING_SAMPLE = 1 << 20
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]  # others cannot be told from cp1252
 SEPARATORS = "\t;|,"  # the comma last: it is also found inside the others' numbers and names
 
 
@@ -107,15 +106,13 @@ class Delimited:
             sample = stream.read(ENCODING_SAMPLE)
         while len(sample) > ENCODING_SAMPLE - 1024 and sample[-1] >= 0x80:
             sample = sample[:-2]  # never end inside a character
-        fits = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0)
-        # Other text is never valid UTF-8 by chance, however odd a column of minus signs looks.
-        guess = next((m for m in fits if m.encoding == "utf_8" and 0 not in sample), fits.best())
+        guess = encoding_of(sample)
         if guess is None:
             raise Refusal(
                 "it is not CSV, Parquet or a workbook, or its text is not UTF-8, UTF-16 or "
                 "Windows-1252: if it is text, give --encoding, such as shift_jis"
             )
-        return "utf_8" if guess.encoding == "ascii" else guess.encoding
+        return guess
 
     @contextmanager
     def _bytes(self) -> Iterator[tuple[IO[bytes] | gzip.GzipFile, IO[bytes]]]:

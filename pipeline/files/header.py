@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from millwatch.pipeline.files.dates import looks_like_date
 from millwatch.pipeline.files.numbers import looks_like_number
 from millwatch.pipeline.files.table import MAX_COLUMNS
-from millwatch.pipeline.files.vocabulary import UNIT, clean, names_time
+from millwatch.pipeline.files.vocabulary import UNIT, names_time
+from millwatch.pipeline.formats.text import clean
 from millwatch.schemas.errors import Refusal
 
 SAMPLE_ROWS = 200  # from which each column's kind is told

@@ -5,7 +5,7 @@ import polars as pl
 
 from millwatch.pipeline.files.columns import Columns
 from millwatch.pipeline.files.table import cell
-from millwatch.pipeline.files.vocabulary import clean
+from millwatch.pipeline.formats.text import clean
 from millwatch.schemas.errors import Refusal
 
 MAX_SERIES = 250_000  # 20,000 assets of a dozen tags

@@ -1,7 +1,6 @@
 """What historians, loggers and data sets call their columns."""
 
 import re
-import unicodedata
 
 _TIME = re.compile(
     r"(utc|local|system|server|event|source|sample|reading|record|log|measurement|unix|epoch|date"
@@ -36,11 +35,6 @@ UNIT = re.compile(
     r"(?i)-|%.{0,4}|.?[cfk]|deg ?[cf]?|°|[mkhM]?(pa|bar|psi)[ag]?|[mkµu]?(a|v|w|wh|va|var|hz|g|m|s)"
     r"|rpm|gpm|cfm|mph|ppm|ppb|ph|ntu|nm|db|min|h|l|t|ft|in|cm|amps?|volts?|m[3³]|\S{1,4}/\S{1,4}"
 )
-
-
-def clean(text: str) -> str:
-    """One spelling for names that look the same."""
-    return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
 
 
 def key(name: str) -> str:

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
-
+from millwatch.pipeline.formats.text import clean, encoding_of
 from millwatch.schemas.errors import Refusal
 
 # 10,000 assets of 10 tags. Beyond it the cache starts again, so new names cannot fill memory.
 CACHED_TAGS = 100_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that a spreadsheet saves
+_HEADER = re.compile(r"(?i)(?=.*\btag\b)(?=.*\basset\b)(?=.*\bsensor\b).*[,;\t].*[,;\t]")
 _PARTS = ("asset", "sensor", "gateway")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*|\*)")
 
@@ -114,17 +113,20 @@ def _translate(pattern: str) -> str:
 def _read_table(path: Path) -> dict[str, Place | None]:
     """A row with an empty asset and sensor leaves its tag out."""
     try:
-        text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
-        lines = str(text or "").removeprefix("\ufeff").splitlines(keepends=True)
-        separator = max(",;\t", key=lines[0].count) if lines else ","
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
-    except (OSError, csv.Error) as error:
+        data = path.read_bytes()
+        text = data.decode(encoding_of(data) or "utf-8").removeprefix("\ufeff")
+        lines = text.splitlines(keepends=True)
+        first = next((n for n, line in enumerate(lines) if _HEADER.match(line)), 0)
+        separator = max(",;\t", key=lines[first].count) if lines else ","
+        reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True)
+        rows = [[cell.strip() for cell in row] for row in reader]
+    except (OSError, UnicodeError, csv.Error) as error:
         raise Refusal(f"cannot read the tag table {path}: {error}") from None
     header = [name.lower() for name in rows[0]] if rows else []
     if any(header.count(name) != 1 for name in ("tag", "asset", "sensor")):
-        raise Refusal(f"the first line of {path} must name the columns tag, asset and sensor")
+        raise Refusal(f"a line of {path} must name the columns tag, asset and sensor")
     table: dict[str, Place | None] = {}
-    for line, row in enumerate(rows[1:], start=2):
+    for line, row in enumerate(rows[1:], start=first + 2):
         if any(row[len(header) :]):
             raise Refusal(
                 f"{path}, line {line}: more cells than columns. "
@@ -134,7 +136,7 @@ def _read_table(path: Path) -> dict[str, Place | None]:
         tag, asset, sensor, gateway = (cells.get(name, "") for name in ("tag", *_PARTS))
         if bool(asset) != bool(sensor) or (asset and not tag):
             raise Refusal(f"{path}, line {line}: give a tag, its asset and its sensor")
-        place = Place(asset, sensor, gateway) if asset else None
+        place = Place(clean(asset), clean(sensor), clean(gateway)) if asset else None
         if table.setdefault(tag, place) != place:
             raise Refusal(f"{path}, line {line}: {tag!r} is already mapped to something else")
     return table

@@ -47,6 +47,7 @@ def table(tmp_path, data):
     [
         'tag,asset,sensor\n"ns=2;s=Tür,1",P1,door\n',
         'Sensor; Asset ;TAG;Note\r\ndoor; P1;"ns=2;s=Tür,1";\r\n;;;\r\n\r\n',
+        'sep=;\nTags of the north plant\n\ntag;asset;sensor\n"ns=2;s=Tür,1";P1\u00a0;door\0\n',
         "tag\tasset\tsensor\rns=2;s=Tür,1\tP1\tdoor",
     ],
 )
