@@ -17,13 +17,12 @@ CAUSES = {STUCK: "is stuck", BAD: "has bad quality", PLACEHOLDER: "sends a place
 PLACEHOLDERS = np.array(
     [
         *(99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999),
-        *(888.8, 8888, 3276.7, 3276.8, 6553.5, 32767, 32768, 65535),
+        *(88.8, 888.8, 8888, 3276.7, 3276.8, 6553.5, 32767, 32768, 65535),
         *(2**31 - 1, 2**31, 2**32 - 1),
     ]
 )
 HUGE = 1e30  # the largest 32-bit float, and its like
 FARTHEST = 1e6  # scaled values stop here, so that their squares stay finite in 32 bits
-STUCK_FACTOR = 3  # times the run that stops being trusted
 
 INSTRUMENT = record(
     center="f8",
@@ -32,6 +31,8 @@ INSTRUMENT = record(
     high="f8",
     resolution="f8",  # of a constant, in its units
     trusted_run="f8",  # equal readings in a row; infinite where the history often stands still
+    stuck_run="f8",
+    rest="f8",  # a value at which it may stand for ever, such as no flow; or NaN
     kind="i8",
 )
 READING = record(last="f8", run="i4", gap="i4")
@@ -67,16 +68,16 @@ def read_instruments(
                 continue
             if fresh[row] and instrument.kind == COUNTER:
                 reading.last = np.nan
-            if not instrument.low <= value <= instrument.high:
-                if np.isnan(value) or is_placeholder(value):
-                    trouble[row, sensor] = BAD if np.isnan(value) else PLACEHOLDER
-                    reading.gap += 1
-                    continue
+            usual = instrument.low <= value <= instrument.high
+            if not usual and (np.isnan(value) or is_placeholder(value)):
+                trouble[row, sensor] = BAD if np.isnan(value) else PLACEHOLDER
+                reading.gap += 1
+                continue
             blind[row] = False
 
             reading.run = min(reading.run + 1, 2**30) if value == reading.last else 1
-            if reading.run > instrument.trusted_run:
-                stuck = reading.run > STUCK_FACTOR * instrument.trusted_run
+            if reading.run > instrument.trusted_run and value != instrument.rest:
+                stuck = reading.run > instrument.stuck_run
                 trouble[row, sensor] = STUCK if stuck else REPEATING
 
             change = value - instrument.center
@@ -97,19 +98,18 @@ def in_units(
     slots: np.ndarray,
     values: np.ndarray,
     scaled: np.ndarray,
-    expected: np.ndarray,
-    band: np.ndarray,
+    findings: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Expected values and their bands, from scaled units back to the sensors' own."""
     middles, widths = np.empty(values.shape), np.empty(values.shape)
     for row in range(len(slots)):
         for sensor in range(values.shape[1]):
             instrument = instruments[slots[row], sensor]
-            middle = instrument.center + instrument.scale * expected[row, sensor]
-            width = instrument.scale * band[row, sensor]
+            middle = instrument.center + instrument.scale * findings[row, sensor].expected
+            width = instrument.scale * findings[row, sensor].band
             if instrument.kind == COUNTER:
-                surplus = instrument.scale * (scaled[row, sensor] - expected[row, sensor])
-                middle = values[row, sensor] - surplus
+                rise = instrument.center + instrument.scale * scaled[row, sensor]
+                middle += values[row, sensor] - rise
             elif instrument.kind == CONSTANT:
                 middle, width = instrument.center, 1.5 * instrument.resolution
             elif instrument.kind != MEASUREMENT:

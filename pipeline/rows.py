@@ -1,6 +1,6 @@
 """Rows on an asset's time grid, and what the scorer says about them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +27,24 @@ class History:
     fresh: np.ndarray  # (rows,) bool: the first row, or the first after a gap or a stop
     units: dict[str, str] = field(default_factory=dict)
     labels: np.ndarray | None = None  # (rows,) bool, maintenance labels: only to select channels
+
+    def only(self, kept: np.ndarray) -> "History":
+        """The rows that a mask keeps. Each one after a row that it drops is fresh."""
+        fresh = (self.fresh | ~np.r_[False, kept[:-1]])[kept]
+        if kept.all():
+            return replace(self, fresh=fresh)
+        labels = None if self.labels is None else self.labels[kept]
+        return replace(
+            self, time=self.time[kept], values=self.values[kept], fresh=fresh, labels=labels
+        )
+
+    def with_sensors(self, sensors: tuple[str, ...]) -> "History":
+        """These columns, in this order. One that the history lacks is all missing."""
+        values = np.full((len(self.time), len(sensors)), np.nan)
+        for place, name in enumerate(sensors):
+            if name in self.sensors:
+                values[:, place] = self.values[:, self.sensors.index(name)]
+        return replace(self, sensors=sensors, values=values)
 
 
 @dataclass

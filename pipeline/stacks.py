@@ -49,5 +49,8 @@ class Stack(dict[str, np.ndarray]):
         return [stacked[slot : slot + 1].tobytes() for stacked in self.values()]
 
     def load(self, slot: int, parts: list[bytes]) -> None:
+        """An empty part leaves its array as it is."""
         for stacked, part in zip(self.values(), parts, strict=True):
-            stacked[slot : slot + 1].reshape(-1).view(np.uint8)[:] = np.frombuffer(part, np.uint8)
+            if part:
+                bits = stacked[slot : slot + 1].reshape(-1).view(np.uint8)
+                bits[:] = np.frombuffer(part, np.uint8)

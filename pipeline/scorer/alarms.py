@@ -3,15 +3,17 @@
 import numpy as np
 from numba import njit
 
-from millwatch.pipeline.detectors.residual.scoring import Findings
-from millwatch.pipeline.instruments import STUCK
+from millwatch.pipeline.detectors.residual.scoring import RESIDUALS
+from millwatch.pipeline.instruments import REPEATING, STUCK
 from millwatch.pipeline.rows import REQUIRE, SUPPRESS
 from millwatch.pipeline.stacks import record
 
 ANOMALY, SENSOR = range(2)
 OPENED, UPDATED, RESOLVED = range(3)
 
-ON_ROWS = 3  # over the threshold, in a row: one bad sample is not a fault
+# An alert opens when 3 of the last 8 rows are over the threshold, so one bad sample is no fault.
+# It opens at once when a single row jolts two sensors.
+ON_ROWS, ON_SPAN = 3, 8
 OFF_SCORE = 0.8  # an open alert counts rows under this score
 OFF_ROWS = 3  # and resolves after so many in a row
 CHATTER_ROWS = 30  # reopening within so many off-delays doubles the delay
@@ -21,6 +23,7 @@ UPDATE_ROWS = 16  # the least between two updates
 GROWTH = 1.6  # a sensor already named must grow by this factor to be reported again
 MAJOR, CRITICAL = 3.0, 10.0  # sizes, in thresholds
 PERSISTENT_ROWS = 300  # an alert this old is one step more severe
+SETTLED_ROWS = 64  # a sensor with no news for so long is reported again when it has some
 BAD_ROWS, GOOD_ROWS = 5, 10  # the on and off delays of a sensor alert
 
 ALARM = record(
@@ -28,7 +31,8 @@ ALARM = record(
     started_at="i8",
     sensor_started_at="i8",
     open="i4",
-    over="i4",
+    over="i4",  # rows in a row over the threshold
+    recent="i4",  # a bit for each of the last ON_SPAN rows that was over it
     under="i4",
     age="i4",  # rows since it opened, or since it resolved
     off_rows="i4",
@@ -44,6 +48,7 @@ SUSPECT = record(
     since="i8",  # when its trouble began
     reported="f4",  # its size at the last report
     over="i4",
+    settled="i4",  # rows without news
     bad="i4",
     good="i4",
     trouble="i4",  # as reported in the open sensor alert
@@ -70,19 +75,20 @@ def watch_anomalies(
     rule: np.ndarray,
     fused: np.ndarray,
     windows: np.ndarray,
-    findings: Findings,
+    findings: np.ndarray,
+    trouble: np.ndarray,
     grace_rows: int,
     events: np.ndarray,  # room for one a row
     ended: np.ndarray,  # (rows, sensors) EXTENT: filled beside each event that resolves
 ) -> tuple[np.ndarray, int]:
     """Whether each row is in an alert, and how many events there were."""
     alerting, found = np.zeros(len(slots), np.bool_), 0
-    scores, count = findings.score, extents.shape[1]
+    count = extents.shape[1]
     for row in range(len(slots)):
         slot = slots[row]
         alarm, score = alarms[slot], fused[row]
         if fresh[row]:
-            alarm.over, alarm.under, alarm.grace = 0, 0, grace_rows
+            alarm.over, alarm.recent, alarm.under, alarm.grace = 0, 0, 0, grace_rows
         alarm.grace = max(alarm.grace - 1, 0)
         alarm.age = min(alarm.age + 1, 2**30)
         required = rule[row] == REQUIRE
@@ -93,7 +99,8 @@ def watch_anomalies(
         alerting[row] = alarm.open
         if np.isnan(score):
             continue
-        if not alarm.open and score < OFF_SCORE:
+        alarm.recent = (2 * alarm.recent + (score >= 1)) % 2**ON_SPAN
+        if not alarm.open and score < OFF_SCORE and not alarm.recent:
             alarm.began, alarm.over = 0, 0
             continue
 
@@ -102,25 +109,32 @@ def watch_anomalies(
         if first:
             alarm.began, alarm.window_peak = time[row], 0.0
         alarm.window_peak = max(alarm.window_peak, windows[row])
-        size, lead, grown = windows[row], 0, -1
+        size, lead, grown, jolted = windows[row], 0, -1, 0
         for i in range(count):
             extent, suspect = extents[slot, i], suspects[slot, i]
             if first:
-                extent.peak, suspect.reported, suspect.over = 0.0, 0.0, 0
-                for c in range(3):
+                extent.peak, suspect.reported, suspect.over, suspect.settled = 0.0, 0.0, 0, 0
+                for c in range(RESIDUALS):
                     extent.low[c], extent.high[c] = 0.0, 0.0
-            if np.isnan(scores[row, i]):
+            if np.isnan(findings[row, i].score):
                 continue
-            for c in range(3):
-                extent.low[c] = min(extent.low[c], findings.residuals[row, i, c])
-                extent.high[c] = max(extent.high[c], findings.residuals[row, i, c])
-            extent.peak = max(extent.peak, scores[row, i])
-            size = max(size, scores[row, i])
-            if findings.blame[row, i] > findings.blame[row, lead]:
+            for c in range(RESIDUALS):
+                extent.low[c] = min(extent.low[c], findings[row, i].residuals[c])
+                extent.high[c] = max(extent.high[c], findings[row, i].residuals[c])
+            extent.peak = max(extent.peak, findings[row, i].score)
+            size = max(size, findings[row, i].score)
+            if findings[row, i].blame > findings[row, lead].blame:
                 lead = i
-            larger = scores[row, i] >= max(1.0, GROWTH * suspect.reported)
+            jolted += findings[row, i].jolt >= 1
+            larger = findings[row, i].score >= max(1.0, GROWTH * suspect.reported)
+            if suspect.settled >= SETTLED_ROWS:
+                larger |= findings[row, i].news >= 1
+            else:
+                suspect.settled = suspect.settled + 1 if findings[row, i].news < OFF_SCORE else 0
             suspect.over = suspect.over + 1 if larger else 0
-            if suspect.over >= ON_ROWS and (grown < 0 or scores[row, i] > scores[row, grown]):
+            if suspect.over >= ON_ROWS and (
+                grown < 0 or findings[row, i].blame > findings[row, grown].blame
+            ):
                 grown = i
         alarm.size = min(alarm.size, size) if alarm.over % ON_ROWS else size
         alarm.over = alarm.over % 2**30 + 1 if score >= 1 else 0
@@ -132,19 +146,25 @@ def watch_anomalies(
 
         state = -1
         if not alarm.open:
-            if alarm.over >= ON_ROWS or required:
+            over = 0
+            for back in range(ON_SPAN):
+                over += alarm.recent >> back & 1
+            if required or (alarm.over and (over >= ON_ROWS or jolted > 1)):
                 chatters = alarm.off_rows > 0 and alarm.age <= CHATTER_ROWS + 2 * alarm.off_rows
                 alarm.off_rows = min(2 * alarm.off_rows, LONGEST_OFF_ROWS) if chatters else OFF_ROWS
                 alarm.open, alarm.started_at, alarm.age, alarm.under = 1, alarm.began, 0, 0
-                alarm.lead = lead if scores[row, lead] >= OFF_SCORE else -1
+                alarm.lead = lead if findings[row, lead].score >= OFF_SCORE else -1
                 alarm.grace, state = 0, OPENED
         else:
             # While the sensor that showed the fault cannot be read, nothing says that it is over.
-            unseen = alarm.lead >= 0 and np.isnan(scores[row, alarm.lead]) and rule[row] != SUPPRESS
+            # One that froze while it was normal is the sensor alert's business.
+            unseen = alarm.lead >= 0 and np.isnan(findings[row, alarm.lead].score)
+            frozen = unseen and REPEATING <= trouble[row, alarm.lead] <= STUCK
+            unseen &= rule[row] != SUPPRESS and not frozen
             alarm.under = alarm.under + 1 if score < OFF_SCORE and not unseen else 0
             alarm.since_report = min(alarm.since_report + 1, 2**30)
             if alarm.under >= alarm.off_rows and not alarm.grace:
-                alarm.open, alarm.began, alarm.age, state = 0, 0, 0, RESOLVED
+                alarm.open, alarm.began, alarm.recent, alarm.age, state = 0, 0, 0, 0, RESOLVED
                 for i in range(count):
                     ended[found, i] = extents[slot, i]
             elif alarm.since_report >= UPDATE_ROWS and (grown >= 0 or severity > alarm.severity):
@@ -160,8 +180,8 @@ def watch_anomalies(
             events[found].window_peak = alarm.window_peak
             found += 1
             for i in range(count):
-                if scores[row, i] >= 1:
-                    suspects[slot, i].reported = extents[slot, i].peak
+                if findings[row, i].score >= 1:
+                    suspects[slot, i].reported, suspects[slot, i].settled = extents[slot, i].peak, 0
         alerting[row] = alarm.open
     return alerting, found
 

@@ -6,7 +6,6 @@ from typing import get_args
 import numpy as np
 
 from millwatch.pipeline.detectors import RESIDUAL
-from millwatch.pipeline.detectors.residual.scoring import Findings
 from millwatch.pipeline.detectors.residual.watch import Residuals
 from millwatch.pipeline.instruments import CAUSES
 from millwatch.pipeline.rows import Rows, Transition
@@ -29,7 +28,8 @@ class Scene:
     phases: np.ndarray
     expected: np.ndarray
     residuals: Residuals
-    findings: Findings
+    findings: np.ndarray  # (rows, sensors) FINDING
+    steady: np.ndarray
     residual_scores: np.ndarray | None  # None if the residual detector does not count
     windows: WindowWatch
     window_scores: np.ndarray
@@ -41,21 +41,22 @@ class Scene:
             ranked = [self.sensors.index(name) for name in memory.named if name in self.sensors]
             return self._transition(event, ranked, [])
 
-        scores = np.nan_to_num(self.findings.score[row])
+        scores = np.nan_to_num(self.findings[row]["score"])
         lead = int(event["lead"])
-        ranked = np.argsort(-self.findings.blame[row], kind="stable").tolist()
+        ranked = np.argsort(-self.findings[row]["blame"], kind="stable").tolist()
         ranked = [i for i in ranked if scores[i] >= OFF_SCORE]
         if lead >= 0 and (state == UPDATED or lead in ranked):  # an update is about what is new
             ranked = [lead, *(i for i in ranked if i != lead)]
         evidence = []
         if ranked and self.residual_scores is not None:
-            finding = self.residuals.explain(self.rows.slot[row], self.findings, row, ranked[0])
+            slot, found = self.rows.slot[row], self.findings[row, ranked[0]]
+            finding = self.residuals.explain(slot, found, ranked[0])
             evidence.append(DetectorEvidence(RESIDUAL, _tidy(self.residual_scores[row]), finding))
 
         memory.lessons = {}
         for index in np.argsort(-self.window_scores[row], kind="stable").tolist():
             if self.window_scores[row, index] >= OFF_SCORE:
-                name, steady = self.windows.detectors[index].name, self.findings.steady
+                name, steady = self.windows.detectors[index].name, self.steady
                 opinion = self.windows.inspect(index, self.rows.slot, steady, self.phases, row)
                 score = _tidy(self.window_scores[row, index])
                 evidence.append(DetectorEvidence(name, score, opinion.finding))

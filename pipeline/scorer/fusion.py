@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from millwatch.pipeline.detectors.residual.scoring import Findings
+from millwatch.pipeline.detectors.residual.scoring import RESIDUALS
 from millwatch.pipeline.stacks import record
 
 PATTERNS = 8  # accepted per asset
@@ -13,7 +13,7 @@ _CHANGE_GAIN = 2 / 9  # a change is measured over about 8 rows, so noise does no
 
 TUNING = record(sensitivity="f4", min_change="f4")  # the change is in scaled units
 # What one sensor did in an alert: the range of each residual, and its highest score.
-EXTENT = record(low=("f4", 3), high=("f4", 3), peak="f4")
+EXTENT = record(low=("f4", RESIDUALS), high=("f4", RESIDUALS), peak="f4")
 PATTERN = record(lead="i4", window_peak="f4")  # the lead is -1 in an empty place
 ECHO = record(
     seen="i4", ruled_out="i4"
@@ -23,7 +23,7 @@ ECHO = record(
 @njit(cache=True, inline="always")
 def lasting(score: float) -> float:
     """A deviation that is no longer news stays over 1, and well under a new one of its size."""
-    return score if score <= 1 else 1 + np.log(score) / 4
+    return score if score <= 1 else 1 + np.log(score) / 2
 
 
 @njit(cache=True, error_model="numpy")
@@ -36,7 +36,7 @@ def fuse(
     slots: np.ndarray,
     scaled: np.ndarray,
     blind: np.ndarray,
-    findings: Findings,  # its scores and blame are tuned in place
+    findings: np.ndarray,  # its scores and blame are tuned in place
     window_scores: np.ndarray,
     window_leads: np.ndarray,
     lengths: np.ndarray,
@@ -49,7 +49,7 @@ def fuse(
     after it has ended, so a window detector is not heard on rows that the residual has judged.
     """
     fused, own, windows = np.empty(len(slots)), np.empty(len(slots)), np.zeros(len(slots))
-    scores, count = findings.score, scaled.shape[1]
+    count = scaled.shape[1]
     factors = np.ones(count)
     for row in range(len(slots)):
         slot = slots[row]
@@ -57,31 +57,39 @@ def fuse(
         for i in range(count):
             tuning = tunings[slot, i]
             factors[i] = tuning.sensitivity
-            if scores[row, i] > untuned:
-                untuned = scores[row, i]
-            if tuning.min_change > 0 and not np.isnan(scores[row, i]):
-                change = scaled[row, i] - findings.expected[row, i]
+            if findings[row, i].score > untuned:
+                untuned = findings[row, i].score
+            if tuning.min_change > 0 and not np.isnan(findings[row, i].score):
+                change = scaled[row, i] - findings[row, i].expected
                 changes[slot, i] += _CHANGE_GAIN * (change - changes[slot, i])
                 if abs(changes[slot, i]) < tuning.min_change:
-                    factors[i] = min(factors[i], EXPLAINED / max(scores[row, i], 1.0))
+                    factors[i] = min(factors[i], EXPLAINED / max(findings[row, i].score, 1.0))
 
         for p in range(PATTERNS):
             lead = patterns[slot, p].lead
             if lead < 0:
                 break
-            if scores[row, lead] >= ACTIVE and _within(extents[slot, p, lead], findings, row, lead):
+            if findings[row, lead].score >= ACTIVE and _within(
+                extents[slot, p, lead], findings, row, lead
+            ):
                 for i in range(count):
                     extent = extents[slot, p, i]
-                    if extent.peak > 0 and scores[row, i] > 0 and _within(extent, findings, row, i):
-                        factors[i] = min(factors[i], EXPLAINED / max(scores[row, i], 1.0))
+                    if (
+                        extent.peak > 0
+                        and findings[row, i].score > 0
+                        and _within(extent, findings, row, i)
+                    ):
+                        factors[i] = min(factors[i], EXPLAINED / max(findings[row, i].score, 1.0))
 
         size, news = 0.0, 0.0
         for i in range(count):
-            if not np.isnan(scores[row, i]):
-                scores[row, i] *= factors[i]
-                findings.blame[row, i] *= factors[i] ** 2
-                size = max(size, scores[row, i])
-                news = max(news, findings.news[row, i] * factors[i])
+            if not np.isnan(findings[row, i].score):
+                findings[row, i].score *= factors[i]
+                findings[row, i].blame *= factors[i] ** 2
+                findings[row, i].news *= factors[i]
+                findings[row, i].jolt *= factors[i]
+                size = max(size, findings[row, i].score)
+                news = max(news, findings[row, i].news)
         own[row] = max(news, lasting(size))
 
         echo = echoes[slot]
@@ -107,8 +115,8 @@ def fuse(
 
 
 @njit(cache=True, inline="always")
-def _within(extent: np.void, findings: Findings, row: int, sensor: int) -> bool:
+def _within(extent: np.void, findings: np.ndarray, row: int, sensor: int) -> bool:
     inside = True
-    for c in range(3):
-        inside &= extent["low"][c] <= findings.residuals[row, sensor, c] <= extent["high"][c]
+    for c in range(RESIDUALS):
+        inside &= extent["low"][c] <= findings[row, sensor].residuals[c] <= extent["high"][c]
     return inside

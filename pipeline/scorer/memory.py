@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from millwatch.pipeline.detectors.residual.scoring import RESIDUALS
 from millwatch.pipeline.detectors.window import Arrays
 from millwatch.pipeline.packing import Format
 from millwatch.pipeline.scorer.fusion import ACTIVE, EXTENT, PATTERN, PATTERNS, TUNING
@@ -23,7 +24,7 @@ class Episode(Struct, array_like=True):
 
     started_at: int
     sensors: list[str]  # the leading one first
-    extents: np.ndarray  # (sensors, 7): each channel's low, each channel's high, the peak score
+    extents: np.ndarray  # (sensors, ...): each residual's low, each one's high, the peak score
     window_peak: float
     lessons: Arrays = {}
 
@@ -66,7 +67,7 @@ class Memory(Struct, array_like=True):
     def patterns(
         self, sensors: Sequence[str], scales: np.ndarray, limits: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The accepted patterns for `fuse`. `limits` (sensors, channels) allows for noise."""
+        """The accepted patterns for `fuse`. `limits` (sensors, RESIDUALS) allows for noise."""
         patterns, extents = np.zeros(PATTERNS, PATTERN), np.zeros((PATTERNS, len(sensors)), EXTENT)
         patterns["lead"] = -1
         known = [episode for episode in self.accepted if set(episode.sensors) & set(sensors)]
@@ -122,7 +123,7 @@ def extents_of(episode: Episode, sensors: Sequence[str], scales: np.ndarray) -> 
     for name, row in zip(episode.sensors, episode.extents, strict=True):
         if name in sensors:
             i = sensors.index(name)
-            extents[i] = row[:3] / scales[i], row[3:6] / scales[i], row[6]
+            extents[i] = *(row[:-1].reshape(2, RESIDUALS) / scales[i]), row[-1]
     return extents
 
 
@@ -135,6 +136,6 @@ def _merge(a: Episode, b: Episode) -> Episode:
     rows = dict(zip(a.sensors, a.extents, strict=True))
     for name, row in zip(b.sensors, b.extents, strict=True):
         old = rows.get(name, row)
-        rows[name] = np.r_[np.minimum(old[:3], row[:3]), np.maximum(old[3:], row[3:])]
+        rows[name] = np.r_[np.minimum(old, row)[:RESIDUALS], np.maximum(old, row)[RESIDUALS:]]
     peak = max(a.window_peak, b.window_peak)
     return Episode(b.started_at, list(rows), np.array(list(rows.values()), np.float32), peak)

@@ -42,20 +42,30 @@ class Scorer:
         self._windows = WindowWatch(machine)
         self._residual_counts = RESIDUAL in machine.detectors
         self.detectors = (RESIDUAL,) * self._residual_counts + tuple(machine.weights)
-        self._grace_rows = alarms.GRACE_ROWS + int(self._windows.lengths.max(initial=0))
+        self.window_rows = int(self._windows.lengths.max(initial=0))
+        self._grace_rows = alarms.GRACE_ROWS + self.window_rows
         self._fitted, self._told, self._state = Stack(), Stack(), Stack()
-        self._changing = [self._state, self._residuals.state, *self._windows.state]
         self._memories: dict[int, Memory] = {}
         self._free: list[int] = []
 
     def add(self, profile: Arrays, handover: bytes | None = None) -> int:
         """Start an asset, with what `handover` kept from its last model. Returns its slot."""
-        if handover is None:
-            return self._place(profile, Memory())
-        kept = HANDOVER.unpack(handover)
-        slot = self._place(profile, kept.memory)
-        self._reopen(slot, kept)
+        slot = self._place(profile, Memory())
+        if handover is not None:
+            self.adopt(slot, handover)
         return slot
+
+    def adopt(self, slot: int, handover: bytes) -> None:
+        """Take over another model's open alerts, patterns and tuning in place of the slot's own.
+
+        What the slot has learnt stays: its baselines, windows and banks.
+        """
+        kept = HANDOVER.unpack(handover)
+        self._memories[slot] = kept.memory
+        self._state["alarms"][slot] = 0
+        self._state["suspects"][slot] = self._state["extents"][slot] = 0
+        self._tell(slot)
+        self._reopen(slot, kept)
 
     def remove(self, slot: int) -> None:
         del self._memories[slot]
@@ -64,15 +74,21 @@ class Scorer:
 
     def snapshot(self, slot: int) -> bytes:
         """All that has changed since `add`."""
-        arrays = [stack.dump(slot) for stack in self._changing]
+        arrays = [
+            self._state.dump(slot),
+            self._residuals.state.dump(slot),
+            *self._windows.dump(slot),
+        ]
         return _SNAPSHOT.pack((MEMORY.pack(self._memories[slot]), arrays))
 
     def restore(self, profile: Arrays, snapshot: bytes) -> int:
         memory, arrays = _SNAPSHOT.unpack(snapshot)
         slot = self._place(profile, MEMORY.unpack(memory))
         try:
-            for stack, parts in zip(self._changing, arrays, strict=True):
-                stack.load(slot, parts)
+            own, residuals, *windows = arrays
+            self._state.load(slot, own)
+            self._residuals.state.load(slot, residuals)
+            self._windows.load(slot, windows)
         except ValueError:
             self.remove(slot)
             raise Refusal("an asset's detector state does not belong to its model") from None
@@ -164,11 +180,11 @@ class Scorer:
         )
 
         # 2. The detectors, and one score from them.
-        findings = self._residuals.score(slots, scaled, trouble, phases, rows.fresh, suppressed)
+        findings, steady = self._residuals.score(
+            slots, scaled, trouble, phases, rows.fresh, suppressed
+        )
         if self._windows.detectors:
-            opinions = self._windows.judge(
-                slots, findings.steady, phases, rows.fresh, findings.score
-            )
+            opinions = self._windows.judge(slots, steady, phases, rows.fresh, findings)
         else:
             nothing = np.empty((len(slots), 0))
             opinions = Opinions(nothing, nothing.astype(np.int32), blind)
@@ -179,7 +195,7 @@ class Scorer:
             self._residual_counts,
         )
         expected, band = instruments.in_units(
-            fitted["instruments"], slots, values, scaled, findings.expected, findings.band
+            fitted["instruments"], slots, values, scaled, findings
         )
 
         # 3. Alerts.
@@ -187,13 +203,13 @@ class Scorer:
         ended = np.empty(values.shape, fusion.EXTENT)
         alerting, found = alarms.watch_anomalies(
             *(state["alarms"], state["suspects"], state["extents"]),
-            *(slots, rows.time, rows.fresh, rows.rule, score, loudest, findings),
+            *(slots, rows.time, rows.fresh, rows.rule, score, loudest, findings, trouble),
             *(self._grace_rows, events, ended),
         )
         counted = own if self._residual_counts else None
         scene = Scene(
             *(self.sensors, rows, phases, expected),
-            *(self._residuals, findings, counted, self._windows, opinions.scores),
+            *(self._residuals, findings, steady, counted, self._windows, opinions.scores),
         )
         transitions = [self._report(scene, events[i], ended[i]) for i in range(found)]
         named = np.empty(values.shape, np.uint8)
@@ -206,7 +222,7 @@ class Scorer:
         # 4. Delayed commit.
         if self._windows.detectors:
             disturbed = alerting | suppressed | blind | (own >= 1) & self._residual_counts
-            ends = self._windows.close(slots, findings.steady, disturbed)
+            ends = self._windows.close(slots, steady, disturbed)
             if len(ends):
                 self._residuals.hold(slots[ends], alerting[ends] & (own[ends] < alarms.OFF_SCORE))
 
@@ -223,7 +239,7 @@ class Scorer:
             pieces = np.split(
                 np.argsort(blocks, kind="stable"), np.cumsum(np.bincount(blocks))[:-1]
             )
-        cells = len(self.sensors) * max(1, int(self._windows.lengths.max(initial=0)) // 64)
+        cells = len(self.sensors) * max(1, self.window_rows // 64)
         most = max(_PIECE_CELLS // cells, 1)
         return [piece[at : at + most] for piece in pieces for at in range(0, len(piece), most)]
 
@@ -276,7 +292,7 @@ class Scorer:
     def _tell(self, slot: int) -> None:
         """Put what the operators have said where the kernels read it."""
         memory, scales = self._memories[slot], self._scales(slot)
-        limits = self._residuals.fitted["limits"]["row"][slot]
+        limits = self._residuals.row_limits(slot)
         patterns, extents = memory.patterns(self.sensors, scales, limits)
         tunings = memory.tunings(self.sensors, scales)
         self._told.put(slot, tunings=tunings, patterns=patterns, extents=extents)

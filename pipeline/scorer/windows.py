@@ -15,11 +15,12 @@ from millwatch.pipeline.stacks import Stack, record, section
 # The length is prime, so that lessons do not keep coming from the same phases of a cycle.
 BLOCK_ROWS = 251
 LESSONS = 8  # per block, at most
-LESSON_FLOATS = 512  # and no more than this many numbers, to keep snapshots small
+LESSON_FLOATS = 256  # and no more than this many numbers, to keep snapshots small
 CALM = 0.8  # only a window under this score is a lesson
 UNEASY = 0.6  # the residual score at which the cascade lets a window through
 HEALTH_GAIN = 1 / 32  # per window
 UNHEALTHY = 0.5
+TICKS = 512  # per scaled unit: rings hold 16-bit numbers, which halves a snapshot
 
 STREAM = record(rows="i8", age="i8", unease="i8", disturbed="i8")
 WATCH = record(
@@ -63,13 +64,11 @@ class WindowWatch:
         self._banks = [Stack() for _ in self.detectors]
         self._progress = [Stack() for _ in self.detectors]
         self._trained: dict[int, list[Arrays]] = {}  # the banks as fitted: the frozen fallback
-        learners = [b for b, d in zip(self._banks, self.detectors, strict=True) if d.lesson_size]
-        self.state = [self._shared, *self._progress, *learners]
 
     def put(self, slot: int, profile: Arrays) -> None:
         if not self.detectors:
             return
-        ring = np.zeros((self.lengths.max(), self._sensors), np.float32)
+        ring = np.zeros((self.lengths.max(), self._sensors), np.int16)
         self._shared.put(slot, streams=np.zeros((), STREAM), rings=ring)
         self._trained[slot] = [section(profile, detector.name) for detector in self.detectors]
         watch = np.zeros((), WATCH)
@@ -85,6 +84,18 @@ class WindowWatch:
     def remove(self, slot: int) -> None:
         self._trained.pop(slot, None)
 
+    def dump(self, slot: int) -> list[list[bytes]]:
+        """A bank's array that is still as it was trained is left empty."""
+        parts = [stack.dump(slot) for stack in (self._shared, *self._progress)]
+        for bank, trained in zip(self._banks, self._trained.get(slot, ()), strict=False):
+            pairs = zip(bank.dump(slot), bank, strict=True)
+            parts.append([b"" if now == trained[name].tobytes() else now for now, name in pairs])
+        return parts
+
+    def load(self, slot: int, parts: list[list[bytes]]) -> None:
+        for stack, part in zip((self._shared, *self._progress, *self._banks), parts, strict=True):
+            stack.load(slot, part)
+
     def blocks(self, slots: np.ndarray) -> np.ndarray:
         """For each row, how many of its slot's blocks end before it in this batch."""
         return _blocks(self._shared["streams"], slots)
@@ -95,10 +106,10 @@ class WindowWatch:
         steady: np.ndarray,
         phases: np.ndarray,
         fresh: np.ndarray,
-        residual_scores: np.ndarray,
+        findings: np.ndarray,
     ) -> Opinions:
         streams, rings = self._shared.values()
-        counts, ages, unease = _advance(streams, slots, fresh, residual_scores)
+        counts, ages, unease = _advance(streams, slots, fresh, findings)
         scores = np.empty((len(slots), len(self.detectors)))
         leads = np.empty(scores.shape, np.int32)
         for index, detector in enumerate(self.detectors):
@@ -169,15 +180,17 @@ class WindowWatch:
 
     def health(self, slot: int) -> tuple[float, bool]:
         watches = [progress["watches"][slot] for progress in self._progress]
-        health = min((float(watch["health"]) for watch in watches), default=1.0)
-        return health, any(watch["frozen"] for watch in watches)
+        own = [d.health(bank, slot) for d, bank in zip(self.detectors, self._banks, strict=True)]
+        health = min([1.0, *own, *(float(watch["health"]) for watch in watches)])
+        frozen = any(watch["frozen"] for watch in watches) or min(own, default=1.0) < UNHEALTHY
+        return health, frozen
 
     def _calibrate(self, index: int, slots: np.ndarray, totals: np.ndarray) -> np.ndarray:
         usual, limit = self._limits[self.detectors[index].name][slots].T
         return np.maximum((totals - usual) / (limit - usual), 0.0)
 
     def _second_opinion(self, index: int, windows: Windows, totals: np.ndarray) -> np.ndarray:
-        """What the bank as trained says, asked only where the adapted one finds a window strange."""
+        """What the bank as trained says, asked only where the adapted one is alarmed."""
         adapted = self._progress[index]["watches"]["adapted"][windows.slot]
         asked = np.flatnonzero((totals >= 1) & (adapted > 0))
         frozen = totals.copy()
@@ -204,7 +217,7 @@ def _blocks(streams: np.ndarray, slots: np.ndarray) -> np.ndarray:
 
 @njit(cache=True)
 def _advance(
-    streams: np.ndarray, slots: np.ndarray, fresh: np.ndarray, residual_scores: np.ndarray
+    streams: np.ndarray, slots: np.ndarray, fresh: np.ndarray, findings: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's number in its stream, rows since a fresh one, and rows since an uneasy one."""
     out = np.empty((3, len(slots)), np.int64)
@@ -212,12 +225,17 @@ def _advance(
         stream = streams[slots[row]]
         stream.age = 1 if fresh[row] else stream.age + 1
         stream.unease += 1
-        for sensor in range(residual_scores.shape[1]):
-            if residual_scores[row, sensor] >= UNEASY:
+        for sensor in range(findings.shape[1]):
+            if findings[row, sensor].score >= UNEASY:
                 stream.unease = 0
         out[0, row], out[1, row], out[2, row] = stream.rows, stream.age, stream.unease
         stream.rows += 1
     return out[0], out[1], out[2]
+
+
+@njit(cache=True, inline="always")
+def _ticks(value: float) -> float:
+    return np.rint(min(max(value * TICKS, -32767), 32767))
 
 
 @njit(cache=True)
@@ -236,12 +254,12 @@ def _cut(
         slot, place, row = slots[end], length - 1, end
         while place >= 0 and row >= 0 and slots[row] == slot:
             for sensor in range(sensors):
-                windows[window, place, sensor] = steady[row, sensor]
+                windows[window, place, sensor] = _ticks(steady[row, sensor]) / TICKS
             place, row = place - 1, row - 1
         at = (counts[end] - (length - 1)) % size
         for older in range(place + 1):
             for sensor in range(sensors):
-                windows[window, older, sensor] = rings[slot, at, sensor]
+                windows[window, older, sensor] = rings[slot, at, sensor] / TICKS
             at = at + 1 if at + 1 < size else 0
     return windows
 
@@ -311,7 +329,7 @@ def _keep(
         if stream.rows - count <= rings.shape[1]:
             at = count % rings.shape[1]
             for sensor in range(steady.shape[1]):
-                rings[slots[row], at, sensor] = steady[row, sensor]
+                rings[slots[row], at, sensor] = _ticks(steady[row, sensor])
     for end in range(found):
         stream = streams[slots[ends[end]]]
         spoilt[end], stream.disturbed = stream.disturbed > 0, 0

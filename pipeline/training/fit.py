@@ -1,16 +1,34 @@
-"""Trains a model on a fleet's history."""
+"""Trains a model on a fleet's history: one set of networks for each class, one profile an asset."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import structlog
 
+from millwatch.pipeline import cycles
 from millwatch.pipeline.detectors import RESIDUAL, window_detector
 from millwatch.pipeline.detectors.window import Plan
 from millwatch.pipeline.model import MachineClass, Model
 from millwatch.pipeline.rows import History
-from millwatch.pipeline.training.profiles import equip, part, study
+from millwatch.pipeline.training import thresholds
+from millwatch.pipeline.training.channels import select_channels
+from millwatch.pipeline.training.choosing import Chooser
+from millwatch.pipeline.training.profiles import Study, plan_for, study
+from millwatch.pipeline.training.sights import sights
 from millwatch.schemas.errors import Refusal
+from millwatch.schemas.model import Manifest
 from millwatch.schemas.settings import Settings
+from millwatch.schemas.times import from_micros
+
+log = structlog.get_logger(__name__)
+
+LEAST_ROWS = 12
+SAME_STEP = 1.02  # steps within this ratio are one rate, measured through jitter
+TRIED_ASSETS = 3  # of a class, that get injected faults
+LISTED = 5  # assets or faults in a warning
+STUDIED = 0.5  # of the progress bar, once every asset has been studied
 
 
 def fit(
@@ -19,29 +37,127 @@ def fit(
     progress: Callable[[str, float], None] | None = None,
     start: Model | None = None,
 ) -> Model:
-    groups: dict[tuple, list[History]] = {}
-    for history in histories:
-        if len(history.time) >= 12:
-            groups.setdefault((history.sensors, history.step), []).append(history)
-    if not groups:
-        raise Refusal("the history is too short: an asset needs at least 12 rows while running")
-    return Model([_fit_class(group, settings) for group in groups.values()])
-
-
-def _fit_class(group: list[History], settings: Settings) -> MachineClass:
-    studies = [study(history, settings, settings.timezone) for history in group]
-    periods = [one.period for one in studies if one.period]
-    period = float(np.median(periods)) if 2 * len(periods) > len(studies) else None
-    plan = Plan(group[0].sensors, group[0].step, period, settings.detection.delta)
-    names = tuple(settings.detection.detectors) or (RESIDUAL,)
-    machine = MachineClass(plan, settings.timezone, names, units=group[0].units)
-    fleet = [part(one.series, slice(int(0.7 * len(one.series.fresh)))) for one in studies]
-    for name in names:
+    """With `start`, its classes keep their detectors, and their networks are fine-tuned."""
+    for name in settings.detection.detectors:
         if name != RESIDUAL:
-            kind = window_detector(name)
-            machine.weights[name] = kind.train(plan, fleet)
-            detector = kind(plan, machine.weights[name])
-            for one in studies:
-                one.profile |= equip(detector, one.series)
-    machine.profiles = {h.asset: one.profile for h, one in zip(group, studies, strict=True)}
+            window_detector(name)  # refuses an unknown name before any work is done
+    short = [history.asset for history in histories if len(history.time) < LEAST_ROWS]
+    groups = _classes([history for history in histories if len(history.time) >= LEAST_ROWS])
+    if not groups:
+        raise Refusal(
+            f"the history is too short: an asset needs at least {LEAST_ROWS} rows while running"
+        )
+    classes = [_fit_class(group, settings, progress or _silent, start) for group in groups]
+    if short:
+        classes[0].manifest.warnings.append(
+            f"Left out, with fewer than {LEAST_ROWS} rows: {_some(short)}. "
+            "They will learn from their own streams."
+        )
+    return Model(classes)
+
+
+def _silent(doing: str, done: float) -> None:
+    pass
+
+
+def _classes(histories: list[History]) -> list[list[History]]:
+    groups: list[list[History]] = []
+    for history in sorted(histories, key=lambda history: (history.sensors, history.step)):
+        first = groups[-1][0] if groups else None
+        if first and first.sensors == history.sensors and history.step <= SAME_STEP * first.step:
+            groups[-1].append(history)
+        else:
+            groups.append([history])
+    return groups
+
+
+def _fit_class(
+    group: list[History],
+    settings: Settings,
+    progress: Callable[[str, float], None],
+    start: Model | None,
+) -> MachineClass:
+    detection = settings.detection
+    old = next((c for c in start.classes if c.sensors == group[0].sensors), None) if start else None
+    if detection.channels and not old:
+        sensors = select_channels(group, detection.channels)
+        group = [history.with_sensors(sensors) for history in group]
+    timezone, studies = old.timezone if old else settings.timezone, []
+    for history in group:
+        progress("Studying the history", STUDIED * len(studies) / len(group))
+        studies.append(study(history, settings, timezone))
+
+    plan = old.plan if old else plan_for(studies, settings)
+    units = {s: unit for h in group for s, unit in h.units.items() if s in plan.sensors}
+    cascade = old.cascade if old else detection.cascade
+    machine = MachineClass(plan, timezone, (RESIDUAL,), {}, cascade, units)
+    done = [STUDIED]
+
+    def advance(doing: str) -> None:
+        progress(doing, done[0])
+        done[0] += (1 - done[0]) / 4
+
+    chooser, warnings = Chooser(machine, studies, settings, advance), []
+    tried = sorted(studies, key=lambda one: -len(one.history.time))[:TRIED_ASSETS]
+    if old:
+        choices = chooser.take(old.detectors, old.weights, "kept from the live model")
+    elif detection.detectors:
+        choices = chooser.take(list(dict.fromkeys(detection.detectors)), {}, "asked for")
+    else:
+        choices = chooser.choose(tried)
+        if find_spec("torch") is None:
+            log.warning("PyTorch is not installed: fitting without the neural detectors")
+            warnings.append(
+                "PyTorch is not installed, so no neural detector was trained. "
+                "To have them: pip install 'millwatch[train]'"
+            )
+    advance("Measuring what the model can see")
+    machine.manifest = Manifest(
+        assets=len(studies),
+        rows=sum(len(one.history.time) for one in studies),
+        cycle=_cycle(plan, studies),
+        choices=choices,
+        sights=sights(machine, tried, settings) if RESIDUAL in machine.detectors else [],
+        warnings=_too_short(plan, studies, settings) + _faults(studies, timezone) + warnings,
+    )
+    machine.profiles = {one.history.asset: one.profile for one in studies}
+    progress("Fitted", 1.0)
     return machine
+
+
+def _cycle(plan: Plan, studies: list[Study]) -> str:
+    if plan.period is None:
+        return ""
+    kinds = [one.profile["cycle"].view(cycles.CYCLE)["kind"][0] for one in studies]
+    by_clock = kinds.count(cycles.CLOCK) > kinds.count(cycles.MACHINE)
+    return f"{plan.duration(plan.period)}, by {'the clock' if by_clock else 'the machine'}"
+
+
+def _too_short(plan: Plan, studies: list[Study], settings: Settings) -> list[str]:
+    rows = float(np.median([len(one.history.time) for one in studies]))
+    needed = thresholds.rows_per_alert(plan.step, settings)
+    if rows >= 0.9 * needed:  # a month of history, less a few gaps, is a month
+        return []
+    return [
+        f"The history is too short for a budget of {settings.detection.false_alerts_per_month:g} "
+        f"false alert(s) a month: it holds {plan.duration(rows)} of running, and that takes "
+        f"{plan.duration(needed)}. The thresholds are extrapolated, and anything normal that the "
+        "history lacks will raise an alert. Fit again when there is more."
+    ]
+
+
+def _faults(studies: list[Study], timezone: str) -> list[str]:
+    def when(time: int) -> str:
+        return f"{from_micros(time).astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M:%S}"
+
+    faults = [
+        f"{one.history.asset} from {when(start)} to {when(end)}"
+        for one in studies
+        for start, end in one.faults
+    ]
+    return [f"Left out of the history, as likely faults: {_some(faults)}."] if faults else []
+
+
+def _some(items: list[str]) -> str:
+    more = f" and {len(items) - LISTED:,} more" if len(items) > LISTED else ""
+    return ", ".join(items[:LISTED]) + more

@@ -14,6 +14,8 @@ LEAST_ROWS = 6  # a shorter cycle is left to the forecast
 LEAST_CYCLES = 3  # that the history must hold
 LEAST_PEAK = 0.25  # autocorrelation, above the dip before it
 LEAST_GAIN = 0.2  # the share of some sensor's held-out variance that the shape must explain
+# Following a machine bends the phase to fit the rows, so that even noise shows a weak cycle.
+MACHINE_GAIN, FEW_CYCLES_GAIN, FEW_CYCLES = 0.6, 0.8, 6
 CLOCK_LENGTHS = (DAY // 24, DAY // 3, DAY // 2, DAY, 7 * DAY)
 FOLDS = 4
 SMOOTHING = (1e-3, 1.0, 300.0)  # penalties on the shape's curvature
@@ -53,7 +55,9 @@ def find_cycle(
             record = np.array([(CLOCK, length, length / step, 0, 1)], cycles.CYCLE)
             best = _better(best, _fold(values, record, local % length / length))
     if period is not None:
-        best = _better(best, _machine_cycle(values, scaled, time, fresh, period, step))
+        cycle = _machine_cycle(values, scaled, time, fresh, period, step)
+        if cycle.gain.max() >= (FEW_CYCLES_GAIN if rows < FEW_CYCLES * period else MACHINE_GAIN):
+            best = _better(best, cycle)
     return best
 
 

@@ -1,76 +1,115 @@
-"""One asset's profile: its tags, its cycle, its residual models, and its window detectors' banks."""
+"""One asset's profile: its tags, its cycle, its residual models and their limits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from millwatch.pipeline import instruments
 from millwatch.pipeline.detectors import RESIDUAL
-from millwatch.pipeline.detectors.residual import fitting
+from millwatch.pipeline.detectors.residual import fitting, scoring
+from millwatch.pipeline.detectors.residual.regression import relate
 from millwatch.pipeline.detectors.residual.watch import Residuals
-from millwatch.pipeline.detectors.window import Arrays, Plan, Series, WindowDetector, Windows
+from millwatch.pipeline.detectors.window import Arrays, Plan, Series
 from millwatch.pipeline.rows import History
 from millwatch.pipeline.stacks import as_bytes, filed, section
-from millwatch.pipeline.training import tags, thresholds
-from millwatch.pipeline.training.period import find_cycle
+from millwatch.pipeline.training import cleaning, tags, thresholds
+from millwatch.pipeline.training.period import Cycle, find_cycle
 from millwatch.schemas.settings import Settings
+
+ACCURACY = 0.002  # of a reading: what an instrument or a historian's rounding may add
+LEAST_NOISE, MOST_NOISE = 0.01, 1.0  # of a sensor's spread
+CONSTANT_NOISE = 0.05
 
 
 @dataclass
 class Study:
+    """What `fit` finds out about one asset before any window detector is trained."""
+
+    history: History  # without the rows that were left out
     profile: Arrays
-    series: Series
+    series: Series  # the same rows, as window detectors see them
     period: float | None
+    faults: list[tuple[int, int]]  # when each one that was left out began and ended
+
+    @property
+    def instruments(self) -> np.ndarray:
+        return self.profile["instruments"].view(instruments.INSTRUMENT)
+
+    @property
+    def habits(self) -> np.ndarray:
+        return self.profile[f"{RESIDUAL}/habits"].view(scoring.HABIT)
+
+
+@dataclass
+class _Reading:
+    """A history as the scorer would read it."""
+
+    instruments: np.ndarray
+    scaled: np.ndarray
+    cycle: Cycle
+    sample: fitting.Sample
+    whole: np.ndarray  # (rows,) bool: no sensor is in an outage
 
 
 def study(history: History, settings: Settings, timezone: str) -> Study:
-    fresh = history.fresh.copy()
-    fresh[0] = True
-    found, steps = tags.survey(history.values, fresh)
-    scaled = tags.scale(found, history.values, fresh)
-    cycle = find_cycle(scaled, history.time, fresh, history.step, timezone)
-    watched = ~np.isin(found["kind"], (instruments.SWITCH, instruments.UNUSED))
-    noise = np.maximum(0.002 * np.abs(found["center"]) / found["scale"], 0.01)
-    noise[found["kind"] == instruments.CONSTANT] = 0.05
-    budget = thresholds.rows_per_alert(history.step, settings)
+    history = history.only(np.ones(len(history.time), bool))
+    read = _read(history, timezone)
+    now, watched = read.sample.now, read.sample.watched
+    signals = np.hstack([now[:, watched], relate(now)[1][:, watched]])
+    switches = np.nan_to_num(read.scaled[:, read.instruments["kind"] == instruments.SWITCH])
+    faulty = cleaning.find_faults(signals, switches, np.tile(read.sample.least[watched], 2))
+    faulty &= read.whole
+    time = history.time
+    faults = [(int(time[start]), int(time[end - 1])) for start, end in cleaning.stretches(faulty)]
+    if faults or not read.whole.all():
+        history = history.only(read.whole & ~faulty)
+        read = _read(history, timezone)
+
+    budget = thresholds.rows_per_alert(history.step, settings) / thresholds.RESIDUAL_SHARE
     residual = fitting.fit(
-        scaled,
-        cycle.level,
-        cycle.phase,
-        fresh,
-        cycle.shape,
-        noise,
-        watched,
-        lambda scores: thresholds.threshold(scores, budget),
+        read.sample,
+        lambda scores: thresholds.sensor_thresholds(scores, read.sample.watched, budget),
     )
+    residual["shapes"] = read.cycle.shape
     profile = {
-        "instruments": as_bytes(found),
-        "cycle": as_bytes(cycle.record),
-        "cycle_weights": cycle.weights,
+        "instruments": as_bytes(read.instruments),
+        "cycle": as_bytes(read.cycle.record),
+        "cycle_weights": read.cycle.weights,
         **filed(RESIDUAL, residual),
     }
+    return Study(history, profile, _series(history, profile, read), read.cycle.rows, faults)
+
+
+def plan_for(studies: Sequence[Study], settings: Settings) -> Plan:
+    """A class has a period if most of its assets do."""
+    periods = [one.period for one in studies if one.period]
+    period = float(np.median(periods)) if 2 * len(periods) > len(studies) else None
+    steps = sorted(one.history.step for one in studies)
+    sensors = studies[0].history.sensors
+    return Plan(sensors, steps[len(steps) // 2], period, settings.detection.delta)
+
+
+def _read(history: History, timezone: str) -> _Reading:
+    found, least = tags.survey(history.values)
+    scaled = tags.scale(found, history.values, history.fresh)
+    cycle = find_cycle(scaled, history.time, history.fresh, history.step, timezone)
+    now, whole = cleaning.filled(scaled - cycle.level)
+    noise = np.clip(ACCURACY * np.abs(found["center"]) / found["scale"], LEAST_NOISE, MOST_NOISE)
+    noise[found["kind"] == instruments.CONSTANT] = CONSTANT_NOISE
+    own = np.diff(now, axis=0).var(0) / 2
+    lacking = np.sqrt(np.maximum(noise**2 - own, np.minimum(noise, 0.1) ** 2))
+    now = now + lacking * np.random.default_rng(0).standard_normal(now.shape)
+    watched = ~np.isin(found["kind"], (instruments.SWITCH, instruments.UNUSED))
+    moving = ~np.isin(found["kind"], (instruments.CONSTANT, instruments.UNUSED))
+    sample = fitting.Sample(now, history.fresh, watched, moving, least)
+    return _Reading(found, scaled, cycle, sample, whole)
+
+
+def _series(history: History, profile: Arrays, read: _Reading) -> Series:
     residuals = Residuals(Plan(history.sensors, history.step, None))
     residuals.put(0, section(profile, RESIDUAL))
-    slots = np.zeros(len(scaled), np.int64)
-    steady = residuals.score(
-        slots, scaled, np.zeros(scaled.shape, np.uint8), cycle.phase, fresh, slots > 0
-    ).steady
-    return Study(profile, Series(steady, cycle.phase, fresh), cycle.rows)
-
-
-def part(series: Series, rows: slice) -> Series:
-    return Series(series.values[rows], series.phase[rows], series.fresh[rows])
-
-
-def equip(detector: WindowDetector, series: Series) -> Arrays:
-    from millwatch.pipeline.detectors.sampling import windows_of
-
-    cut = int(0.7 * len(series.fresh))
-    bank = detector.prepare(part(series, slice(cut)))
-    windows: Windows = windows_of(
-        part(series, slice(max(cut - detector.length, 0), None)), detector.length, 1000
-    )
-    totals = detector.score({k: v[None] for k, v in bank.items()}, windows).total
-    usual = float(np.median(totals))
-    limit = usual + 3 * max(totals.max() - usual, 1e-6)
-    return {**filed(detector.name, bank), f"limits/{detector.name}": np.array([usual, limit])}
+    slots, sound = np.zeros(len(history.time), np.int64), np.zeros(read.scaled.shape, np.uint8)
+    phase = read.cycle.phase
+    steady = residuals.score(slots, read.scaled, sound, phase, history.fresh, slots > 0)[1]
+    return Series(steady, phase, history.fresh)

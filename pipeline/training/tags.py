@@ -8,13 +8,20 @@ from millwatch.pipeline.instruments import CONSTANT, COUNTER, MEASUREMENT, SWITC
 
 LEAST_VALUES = 8  # a tag with fewer usable values is left out
 COUNTER_RISES = 30  # a counter rises at least this often, and falls at most once in so many rises
-TRUSTED_FACTOR = 3  # times the history's longest run of equal values
-LEAST_TRUSTED_RUN = 8
+FEW_RISES = 3  # are enough for large whole numbers that never fall
+IDLE_COUNT = 10_000  # a constant whole number this large, and not round, is a counter at rest
+TRUSTED_FACTOR, STUCK_FACTOR = 2, 9  # times the history's longest run of equal values
+LEAST_STUCK_RUN = 24
+STILL_RUN = 8
+RESTING = 0.1  # a tag that changes in fewer of its rows mostly stands still
+ONE_STEP = 1.5  # steps of its resolution: a tag that mostly stands still may move less unremarked
 STILL_SHARE = 0.02  # a tag that stands still for this much of its history is never called stuck
 
+_NEVER_STUCK = np.inf, np.inf, np.nan
 
-def survey(values: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each tag's INSTRUMENT, and the smallest change that it can show, in scaled units."""
+
+def survey(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tag's INSTRUMENT, and the least change that can be an anomaly, in scaled units."""
     found = np.zeros(values.shape[1], instruments.INSTRUMENT)
     steps = np.zeros(values.shape[1])
     for sensor, column in enumerate(np.ascontiguousarray(values.T)):
@@ -32,31 +39,44 @@ def scale(found: np.ndarray, values: np.ndarray, fresh: np.ndarray) -> np.ndarra
 def _survey(column: np.ndarray) -> tuple[tuple, float]:
     known = _believable(column)
     if len(known) < LEAST_VALUES:
-        return (0, 1, 0, 0, 0, np.inf, UNUSED), 0.0
+        return (0, 1, 0, 0, 0, *_NEVER_STUCK, UNUSED), 0.0
     ordered = np.sort(known)
     least, most = ordered[0], ordered[-1]
+    tally = least >= 0 and bool((known == np.rint(known)).all())
+    if least == most and tally and least >= IDLE_COUNT and least % 100:
+        return (0, 1, 0, 0, 0, *_NEVER_STUCK, UNUSED), 0.0
     if least == most:
         resolution = _last_digit(least)
         bounds = least - 2 * resolution, least + 2 * resolution
-        return (least, resolution, *bounds, resolution, np.inf, CONSTANT), 0.0
+        return (least, resolution, *bounds, resolution, *_NEVER_STUCK, CONSTANT), 0.0
 
     gaps = np.diff(ordered)
     gaps = gaps[gaps > 0]
     bounds = least - (most - least), most + (most - least)
     if len(gaps) == 1 and least in (0, -1) and most == 1:
-        return (known.mean(), most - least, *bounds, 0, np.inf, SWITCH), 0.0
+        return (known.mean(), most - least, *bounds, 0, *_NEVER_STUCK, SWITCH), 0.0
 
     changes = np.diff(known)
     rises = changes[changes >= 0]
-    if np.count_nonzero(rises) >= COUNTER_RISES * max(len(changes) - len(rises), 1):
+    falls, needed = (
+        len(changes) - len(rises),
+        FEW_RISES if tally and least >= 100 else COUNTER_RISES,
+    )
+    if np.count_nonzero(rises) >= max(COUNTER_RISES * falls, needed):
         spread = max(rises.std(), gaps.min() / 4 if rises.std() else rises.mean() / 4)
         bounds = min(bounds[0], 0), 4 * most
-        return (rises.mean(), spread, *bounds, 0, np.inf, COUNTER), float(gaps.min())
+        step = float(np.diff(np.unique(rises.round(9))).min(initial=rises.mean() / 4))
+        return (rises.mean(), spread, *bounds, 0, *_NEVER_STUCK, COUNTER), ONE_STEP * step
 
-    longest = np.diff(np.flatnonzero(np.r_[True, changes != 0, True])).max()
-    still = longest > max(STILL_SHARE * len(known), LEAST_TRUSTED_RUN)
-    trusted = np.inf if still else max(TRUSTED_FACTOR * longest, LEAST_TRUSTED_RUN)
-    return (known.mean(), known.std(), *bounds, 0, trusted, MEASUREMENT), float(gaps.min())
+    starts = np.flatnonzero(np.r_[True, changes != 0, True])
+    longest, held = np.diff(starts).max(), known[starts[np.diff(starts).argmax()]]
+    rest = held if longest > 2 and held in (least, most, 0) else np.nan
+    runs = TRUSTED_FACTOR * longest, max(STUCK_FACTOR * longest, LEAST_STUCK_RUN), rest
+    if longest > max(STILL_SHARE * len(known), STILL_RUN):
+        runs = _NEVER_STUCK
+    resting = np.count_nonzero(changes) < RESTING * len(changes)
+    least_change = ONE_STEP * gaps.min() if resting else 0.0
+    return (known.mean(), known.std(), *bounds, 0, *runs, MEASUREMENT), least_change
 
 
 def _believable(column: np.ndarray) -> np.ndarray:

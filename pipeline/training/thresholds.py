@@ -1,11 +1,25 @@
-"""From held-out scores and a budget of false alerts to a threshold: peaks over threshold."""
+"""From held-out scores and a budget of false alerts to a threshold: peaks over threshold.
+
+Scores are in standard deviations, so a normal distribution's tail can stand in for the part of
+the tail that a short history does not show.
+"""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from millwatch.pipeline.scorer.alarms import ON_ROWS, ON_SPAN
 from millwatch.schemas.settings import Settings
 from millwatch.schemas.times import DAY
 
 MONTH = 30 * DAY
+RESIDUAL_SHARE = 0.5  # of the budget; the window detectors share the rest
+TAIL_START, TAIL_SCALE = 3.2, 0.33  # where a normal tail begins, and its mean excess from there
+TAIL_ROWS = 40  # the largest of an asset's many scores gets there about once in so many rows
+PRIOR_PEAKS = 8  # the normal tail counts as this many peaks
+SHAPE_PEAKS = 50  # with fewer, the tail is taken to be exponential
+MOST_SHAPE = 0.2
+OUTLYING = 6.0  # median excesses. A peak beyond was a fault, and must not raise the threshold
+CLUSTER_SPANS = 4  # of the on delay: peaks that are closer are one
 
 
 def rows_per_alert(step: int, settings: Settings) -> float:
@@ -13,5 +27,46 @@ def rows_per_alert(step: int, settings: Settings) -> float:
     return MONTH / step / settings.detection.false_alerts_per_month
 
 
-def threshold(scores: np.ndarray, rows_per_alert: float) -> float:
-    return 2.0 * max(3.0, float(np.quantile(scores, 0.99)))
+def peaks_of(scores: np.ndarray, reach: int) -> np.ndarray:
+    """Cluster maxima, largest first. Scores within `reach` of a higher one belong to it."""
+    padded = np.append(scores, np.full(-len(scores) % reach, -np.inf))
+    blocks = np.concatenate([[-np.inf], padded.reshape(-1, reach).max(1), [-np.inf]])
+    middle = blocks[1:-1]
+    return -np.sort(-middle[(middle > blocks[:-2]) & (middle >= blocks[2:])])
+
+
+def threshold(scores: np.ndarray, reach: int, alerts: float) -> float:
+    """The level that scores like these would cross `alerts` times in as many rows.
+
+    The largest cluster maxima get a generalised Pareto tail, by probability-weighted moments.
+    """
+    peaks = peaks_of(scores, reach)
+    most = int(max(2 * len(peaks) ** 0.5, 3 * alerts, PRIOR_PEAKS))
+    base = max(peaks[most], TAIL_START) if most < len(peaks) else TAIL_START
+    excess = peaks[peaks > base] - base
+    if (count := len(excess)) == 0:
+        return float(base)
+    excess = np.minimum(excess, OUTLYING * max(excess[count // 2], TAIL_SCALE))
+    mean, shape = (excess.sum() + PRIOR_PEAKS * TAIL_SCALE) / (count + PRIOR_PEAKS), 0.0
+    if count >= SHAPE_PEAKS:
+        weighted = (excess * (np.arange(count) + 0.35) / count).mean()
+        shape = float(np.clip(2 - excess.mean() / (excess.mean() - 2 * weighted), 0, MOST_SHAPE))
+    scale, odds = max(mean * (1 - shape), TAIL_SCALE), max(count / alerts, 1)
+    return float(base + scale * ((odds**shape - 1) / shape if shape else np.log(odds)))
+
+
+def least_threshold(rows_per_alert: float) -> float:
+    """What the budget would take if every score were normal."""
+    return TAIL_START + TAIL_SCALE * float(np.log1p(rows_per_alert / TAIL_ROWS))
+
+
+def sensor_thresholds(scores: np.ndarray, watched: np.ndarray, rows_per_alert: float) -> np.ndarray:
+    """One for each sensor of held-out scores (rows, sensors), so that a restless one blinds no
+    other. Where many are restless, the rest are expected to be so too."""
+    spans = sliding_window_view(scores, ON_SPAN, axis=0)[:: ON_SPAN // 2]
+    sustained = np.sort(spans)[:, :, -ON_ROWS].T
+    alerts = len(scores) / rows_per_alert / max(watched.sum(), 1)
+    found = np.array([threshold(one, CLUSTER_SPANS, alerts) for one in sustained])
+    shared = np.quantile(found[watched], 0.9) if watched.any() else 0.0
+    few_rows = 1 + PRIOR_PEAKS / len(scores)
+    return np.maximum(found, max(shared, least_threshold(rows_per_alert))) * few_rows

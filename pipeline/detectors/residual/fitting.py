@@ -1,79 +1,92 @@
-"""Fits the three linear models to one asset, and sets limits from their held-out residuals."""
+"""Fits the linear models to one asset, and sets limits from their held-out residuals."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from millwatch.pipeline.detectors.residual import scoring
-from millwatch.pipeline.detectors.residual.regression import fit_forecast, fit_relations
+from millwatch.pipeline.detectors.residual import scoring, trends
+from millwatch.pipeline.detectors.residual.regression import fit_forecast, relate
 from millwatch.pipeline.detectors.residual.scoring import (
-    FORECAST,
     LONG_GAIN,
+    QUICK_GAIN,
+    QUICK_LEVEL,
     SHORT_GAIN,
     SPREAD_GAIN,
 )
+from millwatch.pipeline.detectors.residual.trends import average
 from millwatch.pipeline.detectors.window import Arrays
 from millwatch.pipeline.stacks import as_bytes
 
-BLOCKS = 10
-WANDER_WIDENING = 2.5
-LEAST_SCALE = 0.05
-PARTS = 24
+LEAST_SCALE = 0.05  # of a sensor's spread: no model is trusted to be better
+TAIL, NORMAL_TAIL = 0.999, 3.3  # a quantile of sizes, and a normal distribution's
+CLIP = 2.2  # limits of the short average; one row then lifts it half way to its limit
+DRIFT = 10.0  # standard deviations that a slow baseline may follow
+HOLD = 4.0  # standard deviations of a signal's own swings: a smaller step is followed
+MOST_FICKLE = 1.5  # where the level wanders, the size of its steps and its noise do too
+LEAST_SPREAD = 1.2  # twice what white noise gives: real noise comes and goes
+LEAST_JOLT = 2.0  # limits
+SLOW, QUICK = slice(QUICK_LEVEL), slice(QUICK_LEVEL, None)
 
 
-def fit(
-    scaled: np.ndarray,
-    level: np.ndarray,
-    phase: np.ndarray,
-    fresh: np.ndarray,
-    shapes: np.ndarray,
-    noise: np.ndarray,
-    watched: np.ndarray,
-    threshold_for: Callable[[np.ndarray], float],
-) -> Arrays:
-    rows, count = scaled.shape
-    now = np.nan_to_num(scaled - level)
-    now += noise * np.random.default_rng(0).standard_normal(now.shape)
-    means = now[: rows // BLOCKS * BLOCKS].reshape(BLOCKS, -1, count).mean(1)
-    wanders = means.var(0) > now.var(0) / 2
-    gain = np.where(wanders, scoring.WANDER_GAIN, 0.0)
-    slow = _trail(now, gain, fresh)
-    now = now - slow
-    forecasts, forecast_errors = fit_forecast(now, fresh)
-    relations, relation_errors = fit_relations(now)
-    residuals = np.stack([now, forecast_errors, relation_errors], 2)
-    row = np.maximum(_scale(residuals), LEAST_SCALE * now.std(0)[:, None]) + 1e-6
-    clip = 5 * row
-    error = np.minimum(np.abs(forecast_errors), clip[:, FORECAST])
-    short, long = (_average(np.clip(residuals, -clip, clip), g) for g in (SHORT_GAIN, LONG_GAIN))
-    spread = _average(error - error.mean(0), SPREAD_GAIN)
-    short_scale = np.maximum(_scale(short), row * _white(SHORT_GAIN))
-    long_scale = np.maximum(_scale(long), row * _white(LONG_GAIN))
-    spread_scale = np.maximum(_scale(spread), row[:, FORECAST] * _white(SPREAD_GAIN))
-    widening = np.where(wanders, WANDER_WIDENING, 1.0)
-    scores = np.maximum(np.abs(residuals) / row, np.abs(short) / short_scale)
-    scores = np.maximum(scores, np.abs(long) / long_scale).max(2)
-    scores = np.maximum(scores, spread / spread_scale) / widening * watched
-    threshold = threshold_for(scores.max(1)) * widening
+@dataclass
+class Sample:
+    """One asset's history, less its cycle, with no missing values."""
 
-    limits = np.zeros((count, 3), scoring.LIMITS)
-    limits["row"] = row * threshold[:, None]
-    limits["short"] = short_scale * threshold[:, None]
-    limits["long"] = long_scale * threshold[:, None]
-    limits["clip"] = clip * widening[:, None]
-    limits["drift"] = 2 * limits["row"]
+    now: np.ndarray  # (rows, sensors), scaled
+    fresh: np.ndarray
+    watched: np.ndarray  # (sensors,) bool
+    moving: np.ndarray  # (sensors,) bool: one that never moved cannot predict another
+    least: np.ndarray  # (sensors,): no limit is smaller
+
+
+def fit(sample: Sample, thresholds_for: Callable[[np.ndarray], np.ndarray]) -> Arrays:
+    """`thresholds_for` turns held-out scores (rows, sensors), in standard deviations, into one
+    threshold for each sensor."""
+    now, fresh, least = sample.now, sample.fresh, sample.least[:, None]
+    rows, count = now.shape
+    relations, unrelated = relate(now)
+    raw = np.stack([now, unrelated], 2).astype(np.float32)
+    swing, looks = trends.slowness(raw)
+    wanders = looks[:, 0] < trends.WANDERS
+
+    # The residuals as the kernel would find them, had it never seen these rows.
+    quick, age = average(raw, QUICK_GAIN, fresh), trends.ages(fresh)
+    steps = raw - trends.committed(quick, age, scoring.QUICK_COMMIT_ROWS)
+    steps[age <= scoring.SETTLING_ROWS] = 0
+    tracks = np.concatenate([raw, steps], 2)
+    recent = np.where(fresh[:, None], now, np.roll(quick[:, :, 0], 1, 0))
+    forecasts, errors = fit_forecast(now - wanders * recent, fresh)
+    relations *= sample.moving
+    forecasts *= np.resize(sample.moving, forecasts.shape[1])
+
+    floor = LEAST_SCALE * now.std(0) + 1e-6
+    scales, scores = _track_scales(tracks, floor)
+    # A steady bias in the forecast, as a leak gives a tank, says more than the level only here.
+    smooth = ~wanders & (errors.var(0) < now.var(0) / 4)
+    usual, forecast_scales, forecast_scores = _forecast_scales(errors, floor, smooth)
+    threshold = thresholds_for(np.maximum(scores, forecast_scores))[:, None]
+    fickle = np.clip(trends.WANDERS / np.maximum(looks, 1), 1, MOST_FICKLE)
+    scales[:, :, QUICK] *= fickle
+
+    limits = np.zeros((count, scoring.TRACKS), scoring.LIMITS)
+    limits["row"], limits["short"], limits["long"] = 1 / np.maximum(threshold * scales, least)
+    limits["clip"] = CLIP / limits["short"]
+    limits["start"] = np.hstack([raw[-rows // 4 :].mean(0), quick[-1]])
+    slow, fast = limits[:, SLOW], limits[:, QUICK]
+    slow["follow"] = np.clip(looks / 4, 1, 8) / rows  # slower than the signal's own swings
+    slow["reach"] = np.maximum(DRIFT * np.maximum(raw.std(0), floor[:, None]), 2 * least)
+    fast["hold"] = np.maximum(HOLD * np.sqrt(2 * swing + scales[1, :, QUICK] ** 2), least)
+    fast["reach"] = np.maximum(looks, 4) * np.sqrt(swing) / rows
+
     habits = np.zeros(count, scoring.HABIT)
-    habits["follow"] = 2 / (rows / 4 + 1)
-    habits["wander"] = gain
-    habits["wander_start"] = slow[-1]
-    habits["range"] = 30
-    habits["spread"] = error.mean(0)
-    habits["spread_limit"] = spread_scale * threshold
-    habits["watched"] = watched
+    gains = 1 / np.maximum(threshold * fickle[:, :1] * forecast_scales, least)
+    habits["forecast"], habits["bias_gain"], habits["spread_gain"] = gains.T
+    habits["spread"], habits["wanders"], habits["watched"] = usual, wanders, sample.watched
+    habits["shown"] = (limits["row"] * [2, 2, 1, 1]).argmax(1)  # a slow track, unless far worse
+    jolts = np.abs(tracks[:, :, ::2] * limits["row"][:, ::2])
+    habits["jolt"] = 1 / _jolt_limit(np.maximum(jolts[..., 0], jolts[..., 1]) * sample.watched)
     return {
-        "shapes": shapes.astype(np.float32),
-        "widths": np.ones((PARTS, count), np.float32),
         "forecasts": np.ascontiguousarray(forecasts, np.float32),
         "relations": np.ascontiguousarray(relations, np.float32),
         "limits": as_bytes(limits),
@@ -81,29 +94,68 @@ def fit(
     }
 
 
-def _white(gain: float) -> float:
-    return (gain / (2 - gain)) ** 0.5
+def slow_fault(profile: Arrays) -> np.ndarray:
+    """How far each sensor can drift from the history's end, however slowly, until it alerts."""
+    limits = profile["limits"].view(scoring.LIMITS)[:, SLOW]
+    return (limits["reach"] + np.abs(limits["start"]) + 1 / limits["long"]).min(1)
+
+
+def _track_scales(tracks: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The usual size (views, sensors, TRACKS) of each view, and each reading's largest score."""
+    row = np.maximum(_scale(tracks), floor[:, None])
+    clip = CLIP * HOLD * np.maximum(_scale(average(tracks, SHORT_GAIN)), row * _white(SHORT_GAIN))
+    clipped = np.clip(tracks, -clip, clip)
+    short, long = average(clipped, SHORT_GAIN), average(clipped[:, :, SLOW], LONG_GAIN)
+    scales = np.full((3, *row.shape), np.inf, np.float32)  # a quick track has no long view
+    scales[0], scales[1] = row, np.maximum(_scale(short), row * _white(SHORT_GAIN))
+    scales[2, :, SLOW] = np.maximum(_scale(long), row[:, SLOW] * _white(LONG_GAIN))
+
+    # A relation inherits the doubt about the level, as far as it fails to explain its changes.
+    doubt = trends.doubt(tracks)
+    changes = np.diff(trends.block_means(tracks[:, :, SLOW]), axis=0).var(0)
+    unproven = np.minimum(changes[:, 1] / np.maximum(changes[:, 0], 1e-30), 1)
+    doubt[:, 1] = np.maximum(doubt[:, 1], unproven * doubt[:, 0])
+    scales = np.sqrt(scales**2 + doubt, dtype=np.float32)
+
+    scores = np.zeros(tracks.shape[:2], np.float32)
+    for view, scale in zip((tracks, short, long), scales, strict=True):
+        for track in range(view.shape[2]):
+            np.maximum(scores, np.abs(view[:, :, track]) / scale[:, track], out=scores)
+    return scales, scores
+
+
+def _forecast_scales(
+    errors: np.ndarray, floor: np.ndarray, smooth: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The errors' mean size; the scales (sensors, 3) of one, their bias and spread; the scores."""
+    row = np.maximum(_scale(errors), floor)
+    clipped = np.clip(errors, -HOLD * row, HOLD * row)
+    usual = np.abs(clipped).mean(0)
+    bias, spread = average(clipped, LONG_GAIN), average(np.abs(clipped) - usual, SPREAD_GAIN)
+    bias_scale = np.maximum(_scale(bias), row * _white(LONG_GAIN))
+    bias_scale = np.where(smooth, np.sqrt(bias_scale**2 + trends.doubt(errors)), np.inf)
+    spread_scale = np.maximum(_scale(spread), LEAST_SPREAD * row * _white(SPREAD_GAIN))
+    scores = np.maximum(np.abs(errors) / row, np.abs(bias) / bias_scale)
+    scales = np.column_stack([row, bias_scale, spread_scale])
+    return usual, scales, np.maximum(scores, spread / spread_scale)
+
+
+def _jolt_limit(jolts: np.ndarray) -> float:
+    """A score that no two sensors reached together, but perhaps in one row."""
+    if jolts.shape[1] < 2:
+        return LEAST_JOLT
+    return max(LEAST_JOLT, 1.25 * float(np.sort(np.sort(jolts)[:, -2])[-2]))
+
+
+def _white(gain: np.floating) -> float:
+    """What an average leaves of white noise."""
+    return float(gain / (2 - gain)) ** 0.5
 
 
 def _scale(values: np.ndarray) -> np.ndarray:
-    place = int(0.999 * (len(values) - 1))
-    tail = np.partition(np.abs(values), place, axis=0)[place]
-    return np.maximum(np.sqrt((values**2).mean(0)), tail / 3.3)
-
-
-def _average(values: np.ndarray, gain: float) -> np.ndarray:
-    flat = np.ascontiguousarray(values).reshape(len(values), -1)
-    behind = _trail(flat, np.full(flat.shape[1], gain), np.zeros(len(flat), bool))
-    return (behind + gain * (flat - behind)).reshape(values.shape)
-
-
-@njit(cache=True)
-def _trail(values: np.ndarray, gain: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-    out, level = np.empty(values.shape), np.zeros(values.shape[1])
-    for row in range(len(values)):
-        for i in range(len(level)):
-            if fresh[row] and gain[i]:
-                level[i] = values[row, i]
-            out[row, i] = level[i]
-            level[i] += gain[i] * (values[row, i] - level[i])
-    return out
+    """The root mean square down the rows, or more where the tail is longer than a normal one."""
+    sizes = np.abs(values.reshape(len(values), -1).T, order="C")
+    squares = np.einsum("ij,ij->i", sizes, sizes) / len(values)
+    place = int(TAIL * (len(values) - 1))
+    sizes.partition(place)
+    return np.maximum(np.sqrt(squares), sizes[:, place] / NORMAL_TAIL).reshape(values.shape[1:])

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from millwatch.pipeline.detectors.residual import trends
+
 FOLDS = 4
+USEFUL = 0.8  # a relation must leave less than this share of the variance
 PENALTIES = np.array([1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0])  # per row, on inputs of unit spread
 TWO_LAG_SENSORS = 64  # wider machines get one lag, so that a profile fits in a Kafka record
 
@@ -25,6 +28,27 @@ def fit_forecast(now: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, np.nda
     weights = vectors[:, None] @ shrunk  # (folds + 1, penalties, inputs, sensors)
     chosen, errors = _choose(weights, grams, crosses, past, unit)
     return (chosen * spread / np.tile(spread, lags)[:, None]).T, errors * spread
+
+
+def relate(now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sensor's weights on the others, and what they leave of it in held-out rows.
+
+    Any two signals that drift look related. So a wandering sensor takes part in a relation only
+    if it also explains the changes from one block of rows to the next.
+    """
+    weights, left = np.zeros((now.shape[1],) * 2), now.copy()
+    pinned = np.flatnonzero(trends.slowness(now)[1] >= trends.WANDERS)
+    if len(pinned) > 1:
+        found, errors = fit_relations(now[:, pinned])
+        useful = (errors**2).mean(0) < USEFUL * now[:, pinned].var(0)
+        weights[np.ix_(pinned[useful], pinned)] = found[useful]
+        left[:, pinned[useful]] = errors[:, useful]
+    if len(pinned) < now.shape[1] > 1:
+        found, errors = fit_relations(now)
+        new, old = (np.diff(trends.block_means(e), axis=0).var(0) for e in (errors, left))
+        confirmed = (new < old / 2) & ((errors**2).mean(0) < (left**2).mean(0))
+        weights[confirmed], left[:, confirmed] = found[confirmed], errors[:, confirmed]
+    return weights, left
 
 
 def fit_relations(now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,68 +1,96 @@
-"""The recurrence that scores rows: one pass over (slot, row), on stacked state."""
+"""The recurrence that scores rows: one pass over (slot, row), on stacked state.
 
-from typing import NamedTuple
+Each sensor has four tracks: its level and its relation to the others, each against a slow baseline
+that stays near the trained one, and against a quick one that shows steps in a wandering signal.
+"""
 
 import numpy as np
 from numba import njit
 
 from millwatch.pipeline.stacks import record
 
-LEVEL, FORECAST, RELATION = CHANNELS = range(3)
-ROW, SHORT, LONG, SPREAD, DRIFT = VIEWS = range(5)
+LEVEL, RELATION, QUICK_LEVEL, QUICK_RELATION, FORECAST = range(5)
+TRACKS, RESIDUALS = 4, 5
+ROW, SHORT, LONG, SPREAD = range(4)  # the views of a residual
+VIEWS = 4
 
-SHORT_ROWS, LONG_ROWS, SPREAD_ROWS = 8, 32, 16  # spans of the averages
-SHORT_GAIN, LONG_GAIN, SPREAD_GAIN = (2 / (n + 1) for n in (SHORT_ROWS, LONG_ROWS, SPREAD_ROWS))
-WANDER_GAIN = 2 / 21
-ANCHOR_GAIN = 1 / 16  # how soon a deviation stops being news
-CALM = 0.8  # a sensor teaches its baseline only under this score
+f32 = np.float32  # a Python float would turn the kernel's arithmetic into 64 bits
+SHORT_ROWS, LONG_ROWS, SPREAD_ROWS, QUICK_ROWS = 8, 32, 16, 20  # spans of the averages
+SHORT_GAIN, LONG_GAIN, SPREAD_GAIN, QUICK_GAIN = (
+    f32(2 / (span + 1)) for span in (SHORT_ROWS, LONG_ROWS, SPREAD_ROWS, QUICK_ROWS)
+)
+ANCHOR_GAIN = f32(1 / 16)  # how soon a deviation stops being news
+BLAME_KEPT = f32(0.8)  # from one row to the next
+CALM = f32(0.8)  # a sensor teaches its slow baselines only under this score
 COMMIT_ROWS = 32  # and only once so many more rows have stayed under it
-WINDUP = 1.5  # averages stop at this score, so that they come back soon after a fault ends
+QUICK_COMMIT_ROWS = 8
+SETTLING_ROWS = 16  # after a start, until the quick baselines are known
+WINDUP = f32(1.3)  # an average keeps no more than this score unless the newest rows bear it out
+SLACK = f32(0.3)  # of a limit: about two standard deviations
+RECOVERED = f32(0.2)  # of a fault's size: what is left is followed, like drift
+ERROR_CLIP = f32(3)  # the most that one forecast error counts in an average, as a score
+SUSPECTS = 3  # sensors whose error is taken out of the others' relations
+ZERO, ONE = f32(0), f32(1)
 
-# Limits are the sizes that score 1. Residuals are in scaled units.
-LIMITS = record(row="f4", short="f4", long="f4", clip="f4", drift="f4")
+# Residuals are in scaled units. `row`, `short`, `long` and `spread_gain` turn one into a score.
+LIMITS = record(
+    row="f4",
+    short="f4",
+    long="f4",
+    clip="f4",  # the most that one row adds to an average, so that one bad sample is no fault
+    reach="f4",  # how far a slow baseline may go; how far a row moves a quick one that is held
+    follow="f4",  # a slow baseline's gain
+    hold="f4",  # a step that a quick baseline does not follow
+    start="f4",  # where the history left the baseline
+)
 HABIT = record(
-    follow="f4",  # the baselines' gain
-    wander="f4",  # the gain of the quick baseline of a sensor with no fixed level, or 0
-    wander_start="f4",  # where the history left that baseline
-    range="f4",  # how far such a sensor may go from the history's level
-    spread="f4",  # the usual size of its forecast error
-    spread_limit="f4",
+    wanders="f4",  # 1 if it is forecast from its recent level, 0 if from its trained one
+    forecast="f4",
+    bias_gain="f4",
+    spread="f4",  # the usual size of the forecast's error
+    spread_gain="f4",
+    jolt="f4",
+    shown="i4",  # the track that gives the expected value while all is well
     watched="i4",
 )
-CHANNEL = record(
+TRACK = record(
     baseline="f4",
     staged="f4",  # becomes the baseline at the next commit
     learning="f4",  # is staged at the next commit
     short="f4",
     long="f4",
-    trend="f4",  # an average that is neither clipped nor explained away: it places the blame
     anchor="f4",  # the part of the residual that is no longer news
     news="f4",
+    worst="f4",  # the largest anchor of this excursion
+    home="f4",  # a quick baseline before its last step: going back there is no fault
 )
 SENSOR = record(
-    wander="f4",
+    now="f4",
     lag1="f4",
     lag2="f4",
+    bias="f4",
     spread="f4",
     last="f4",
     score="f4",
     score_at_change="f4",
-    calm_rows="i4",
+    blame="f4",
+    calm_rows="i2",
+    surprised="i2",  # the last row was far from its forecast
 )
-ASSET = record(rows="i4", suspect="i4", repair="f4", held="i4")
+ASSET = record(rows="i8", held="i4", uneasy="i4")
+# What is found about one sensor in one row. All but the scores are in scaled units.
+FINDING = record(
+    score="f4",  # 1 is the threshold; NaN where the sensor is not judged
+    news="f4",  # the same, against the level that a lasting deviation has settled at
+    jolt="f4",  # the same, from this row's level alone
+    blame="f4",
+    expected="f4",
+    band="f4",
+    view="i4",  # residual * VIEWS + view, of the score
+    residuals=("f4", RESIDUALS),
+)
 
-
-class Findings(NamedTuple):
-    """Per row and sensor. Everything but the scores is in scaled units."""
-
-    score: np.ndarray  # 1 is the threshold; NaN where the sensor is not judged
-    news: np.ndarray  # the same, against the level that a lasting deviation has settled at
-    view: np.ndarray  # channel * len(VIEWS) + view, of the score
-    blame: np.ndarray
-    residuals: np.ndarray  # (rows, sensors, channels)
-    expected: np.ndarray
-    band: np.ndarray
-    steady: np.ndarray  # the value with drift taken out and gaps filled, for window detectors
+_FAST = {"reassoc", "contract", "nsz"}
 
 
 @njit(cache=True, inline="always")
@@ -70,23 +98,14 @@ def _clip(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"}, inline="always")
-def _dot(weights: np.ndarray, slot: int, sensor: int, values: np.ndarray) -> float:
-    total = np.float32(0)
-    for other in range(weights.shape[2]):
-        total += weights[slot, sensor, other] * values[other]
-    return total
-
-
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, error_model="numpy", fastmath=_FAST)
 def score_rows(
     shapes: np.ndarray,  # (slots, bins, sensors): the level at each phase
-    widths: np.ndarray,  # (slots, parts, sensors): how much wider the limits are at each phase
     forecasts: np.ndarray,  # (slots, sensors, lags * sensors)
     relations: np.ndarray,  # (slots, sensors, sensors), with a zero diagonal
-    limits: np.ndarray,  # (slots, sensors, channels) LIMITS
+    limits: np.ndarray,  # (slots, sensors, TRACKS) LIMITS
     habits: np.ndarray,  # (slots, sensors) HABIT
-    channels: np.ndarray,  # (slots, sensors, channels) CHANNEL
+    tracks: np.ndarray,  # (slots, sensors, TRACKS) TRACK
     sensors: np.ndarray,  # (slots, sensors) SENSOR
     assets: np.ndarray,  # (slots,) ASSET
     slots: np.ndarray,
@@ -95,141 +114,220 @@ def score_rows(
     phases: np.ndarray,
     fresh: np.ndarray,
     suppressed: np.ndarray,
-    out: Findings,
+    findings: np.ndarray,  # (rows, sensors) FINDING, to fill
+    steady: np.ndarray,  # to fill: the values with drift taken out and gaps filled
+    work: np.ndarray,  # (8, 2 * sensors) float32
 ) -> None:
     count, bins = scaled.shape[1], shapes.shape[1]
-    now, past = np.zeros(count, np.float32), np.zeros(2 * count, np.float32)
-    usual, width = np.zeros(count, np.float32), np.ones(count, np.float32)
-    usable = np.zeros(count, np.bool_)
-    scores, news, views, blames, residuals, expected, bands, steady = out
+    now, past, usual, unrelated = work[0], work[1], work[2], work[3]
+    fast, errors, usable, chosen = work[4], work[5], work[6], work[7]
     for row in range(len(slots)):
         slot = slots[row]
         asset = assets[slot]
-        if fresh[row]:
-            asset.rows, asset.repair = 0, 0.0
-        start = asset.rows == 0
-        asset.rows = min(asset.rows + 1, 3)
+        asset.rows = 1 if fresh[row] else asset.rows + 1
+        age = asset.rows
 
-        # 1. Take out the cycle, and the level of a sensor that wanders.
+        # 1. Take out the cycle, and fill gaps from the other sensors.
         at = min(int(phases[row] * bins), bins - 1)
-        after, part = (at + 1) % bins, phases[row] * bins - at
+        after, part = at + 1 if at + 1 < bins else 0, f32(phases[row] * bins - at)
         gaps = 0
         for i in range(count):
-            state, habit, value = sensors[slot, i], habits[slot, i], scaled[row, i]
+            state, value = sensors[slot, i], scaled[row, i]
             usual[i] = shapes[slot, at, i] + part * (shapes[slot, after, i] - shapes[slot, at, i])
-            width[i] = widths[slot, at * widths.shape[1] // bins, i]
             # A value that froze while it was abnormal is still evidence of the fault.
-            usable[i] = not (np.isnan(value) or (doubted[row, i] and state.score_at_change < 1))
-            if start:
-                state.calm_rows = 0
-                if habit.wander and usable[i] and state.score < 1:
-                    state.wander = value - usual[i]
-            usual[i] += state.wander
-            now[i] = value - usual[i] if usable[i] else state.lag1
-            gaps += not usable[i]
-        if gaps:
+            known = not (np.isnan(value) or (doubted[row, i] and state.score_at_change < ONE))
+            now[i], usable[i] = value - usual[i] if known else state.now, known
+            past[i], past[count + i] = state.lag1, state.lag2
+            gaps += not known
+        for _ in range(min(gaps, 4)):
             for i in range(count):
                 if not usable[i]:
-                    now[i] = _dot(relations, slot, i, now) + channels[slot, i, RELATION].baseline
-        for i in range(count):
-            state = sensors[slot, i]
-            if start:
-                state.lag1 = state.lag2 = now[i]
-            past[i], past[count + i] = state.lag1, state.lag2
+                    total = tracks[slot, i, QUICK_RELATION].baseline
+                    for j in range(count):
+                        total += relations[slot, i, j] * now[j]
+                    now[i] = total
 
-        # 2. The three residuals, and the one sensor that best explains them.
-        suspect, most = -1, 1.0
+        # 2. What the other sensors, and the rows before, leave unexplained.
+        uneasy = asset.uneasy > 0
         for i in range(count):
-            residuals[row, i, LEVEL] = now[i]
-            residuals[row, i, FORECAST] = now[i] - _dot(forecasts, slot, i, past)
-            residuals[row, i, RELATION] = now[i] - _dot(relations, slot, i, now)
-            blame = 0.0
-            for c in range(3):
-                channel, limit = channels[slot, i, c], limits[slot, i, c]
-                residual = residuals[row, i, c] - channel.baseline
-                if not usable[i] or (
-                    c == FORECAST and (asset.rows < 3 or np.isnan(sensors[slot, i].last))
-                ):
-                    residual = 0.0
-                residuals[row, i, c] = residual
-                channel.trend += SHORT_GAIN * (residual - channel.trend)
-                size = max(abs(residual) / limit.row, abs(channel.trend) / limit.short)
-                blame += size * size
-            blames[row, i] = blame if usable[i] and habits[slot, i].watched else 0.0
-            if blames[row, i] > most:
-                suspect, most = i, blames[row, i]
+            state, related, forecast = sensors[slot, i], ZERO, ZERO
+            for j in range(count):
+                related += relations[slot, i, j] * now[j]
+            for j in range(forecasts.shape[2]):
+                forecast += forecasts[slot, i, j] * past[j]
+            recent = now[i] if age == 1 else tracks[slot, i, QUICK_LEVEL].learning
+            fast[i] = now[i] - habits[slot, i].wanders * recent
+            unrelated[i], errors[i] = now[i] - related, fast[i] - forecast
+            for t in (RELATION, QUICK_RELATION):
+                away = abs(unrelated[i] - tracks[slot, i, t].baseline)
+                uneasy |= away * limits[slot, i, t].row >= CALM
 
-        # 3. Judge the others as if the suspect had read true.
-        repair = residuals[row, suspect, RELATION] if suspect >= 0 else 0.0
-        if suspect >= 0:
+        # 3. Find the sensors that best explain it, and judge the others as if those read true.
+        for turn in range(SUSPECTS if uneasy else 0):
+            suspect, most = -1, ZERO
             for i in range(count):
-                if usable[i]:
-                    residuals[row, i, RELATION] += relations[slot, i, suspect] * repair
+                state, habit = sensors[slot, i], habits[slot, i]
+                if turn == 0:
+                    chosen[i] = not (usable[i] and habit.watched)
+                    findings[row, i].blame = 0
+                if chosen[i]:
+                    continue
+                size, blame = state.score, state.blame * BLAME_KEPT
+                if age > 2 and not np.isnan(state.last):
+                    blame += (errors[i] * habit.forecast) ** 2
+                for t in range(TRACKS if age > SETTLING_ROWS else 2):
+                    track, limit = tracks[slot, i, t], limits[slot, i, t]
+                    away = (unrelated[i] if t % 2 else now[i]) - track.baseline
+                    size = max(size, abs(away) * limit.row)
+                    blame += (away * limit.row) ** 2 + (track.short * limit.short) ** 2
+                findings[row, i].blame = blame
+                if size >= CALM and blame > most:
+                    suspect, most = i, blame
+            if suspect < 0:
+                break
+            chosen[suspect] = 1
+            t = RELATION + (habits[slot, suspect].shown & QUICK_LEVEL)
+            if abs(tracks[slot, suspect, t].long) * limits[slot, suspect, t].long < CALM:
+                t = RELATION if abs(tracks[slot, suspect, RELATION].anchor) > ZERO else t
+            repair = unrelated[suspect] - tracks[slot, suspect, t].baseline
+            for i in range(count):
+                if i != suspect and usable[i]:
+                    if not chosen[i]:
+                        unrelated[i] += relations[slot, i, suspect] * repair
+                    passed_on = ZERO
+                    for j in range(suspect, forecasts.shape[2], count):
+                        passed_on += forecasts[slot, i, j] * past[j]
+                    errors[i] -= _clip(errors[i], abs(passed_on))
 
-        # 4. Score each residual alone and through its averages.
+        # 4. Score each track row by row and through its averages.
+        asset.uneasy = 0
         for i in range(count):
-            state, habit = sensors[slot, i], habits[slot, i]
-            score, newest, view = 0.0, 0.0, 0
-            for c in range(3):
-                channel, limit = channels[slot, i, c], limits[slot, i, c]
-                residual = np.float64(residuals[row, i, c]) / width[i]
-                clipped = 0.0 if suppressed[row] else _clip(residual, limit.clip)
-                short = channel.short + SHORT_GAIN * (clipped - channel.short)
-                long = channel.long + LONG_GAIN * (clipped - channel.long)
-                channel.short = _clip(short, WINDUP * limit.short)
-                channel.long = _clip(long, WINDUP * limit.long)
-                sizes = abs(residual) / limit.row, abs(short) / limit.short, abs(long) / limit.long
-                for v in range(3):
-                    if sizes[v] > score:
-                        score, view = sizes[v], c * 5 + v
-                recent = residual - channel.anchor
-                if abs(recent) > abs(residual):
-                    recent = residual
-                channel.news += SHORT_GAIN * (_clip(recent, limit.clip) - channel.news)
-                newest = max(newest, abs(recent) / limit.row, abs(channel.news) / limit.short)
-                lasting = max(sizes[1], sizes[2]) >= CALM
-                channel.anchor += ANCHOR_GAIN * ((residual if lasting else 0.0) - channel.anchor)
-            error = min(abs(residuals[row, i, FORECAST]) / width[i], limits[slot, i, FORECAST].clip)
-            spread = state.spread + SPREAD_GAIN * (error - habit.spread - state.spread)
-            state.spread = min(spread, WINDUP * habit.spread_limit)
-            if spread / habit.spread_limit > score:
-                score, view = spread / habit.spread_limit, FORECAST * 5 + SPREAD
-            if abs(state.wander) / habit.range > score:
-                score, view = abs(state.wander) / habit.range, LEVEL * 5 + DRIFT
+            state, habit, finding = sensors[slot, i], habits[slot, i], findings[row, i]
+            judged = usable[i] > 0 and habit.watched > 0
+            weight = ONE if judged else ZERO
+            score, news, jolt, view = ZERO, ZERO, ZERO, 0
+            for t in range(TRACKS):
+                track, limit = tracks[slot, i, t], limits[slot, i, t]
+                raw = unrelated[i] if t % 2 else now[i]
+                quick = t >= QUICK_LEVEL
+                if quick and age <= SETTLING_ROWS and track.anchor == ZERO and usable[i]:
+                    track.learning += (raw - track.learning) / f32(age)
+                    track.baseline = track.staged = track.learning
+                    track.short = track.long = finding.residuals[t] = 0
+                    continue
+                away = abs(raw - track.baseline)
+                if quick and away * limit.short > WINDUP and abs(raw - track.home) < SLACK * away:
+                    track.baseline = track.staged = track.learning = track.home
+                    track.home = np.nan
+                residual = (raw - track.baseline) * weight
+                clipped = ZERO if suppressed[row] else _clip(residual, limit.clip)
+                track.short += SHORT_GAIN * (clipped - track.short)
+                track.long += LONG_GAIN * (clipped - track.long)
+                finding.residuals[t] = residual
+                alone = abs(residual) * limit.row
+                size = max(alone, abs(track.short) * limit.short, abs(track.long) * limit.long)
+                if size < CALM:
+                    track.anchor = track.news = 0
+                    news = max(news, size)
+                else:
+                    # A machine seldom settles exactly where it was before a gross fault.
+                    track.worst = max(track.worst, abs(track.anchor))
+                    if (
+                        max(abs(residual), abs(track.short), ONE / limit.short)
+                        < RECOVERED * track.worst
+                    ):
+                        track.baseline += SHORT_GAIN * residual
+                        if not quick:
+                            track.baseline = _clip(track.baseline, limit.reach)
+                        track.staged = track.learning = track.baseline
+                        track.long += SHORT_GAIN * (clipped - track.long)
+                    borne = abs(residual) + SLACK / limit.row
+                    track.short = _clip(track.short, max(WINDUP / limit.short, borne))
+                    borne = abs(track.short) + SLACK / limit.short
+                    track.long = _clip(track.long, max(WINDUP / limit.long, borne))
+                    short, long = abs(track.short) * limit.short, abs(track.long) * limit.long
+                    size = max(alone, short, long)
+                    if size > score:
+                        view = t * VIEWS + (ROW if size == alone else SHORT + (long > short))
+                    recent = _clip(residual - track.anchor, abs(residual))
+                    track.news += SHORT_GAIN * (_clip(recent, limit.clip) - track.news)
+                    news = max(news, abs(recent) * limit.row, abs(track.news) * limit.short)
+                    track.anchor += ANCHOR_GAIN * (residual - track.anchor)
+                    # A slow baseline that a fault has dragged along lets go when the fault ends.
+                    back = track.baseline - limit.start
+                    if not quick and size >= ONE and abs(back + track.anchor) * limit.long < SLACK:
+                        track.baseline = limit.start
+                        track.anchor += back
+                    if t % 2 == 0:
+                        jolt = max(jolt, alone)
+                score = max(score, size)
 
-            judged = usable[i] and habit.watched
-            scores[row, i] = score if judged else np.nan
-            news[row, i] = min(newest, score) if judged else np.nan
-            views[row, i] = view
-            shown = view // 5
-            if score < CALM or view % 5 == SPREAD:
-                tighter = limits[slot, i, RELATION].row < limits[slot, i, LEVEL].row
-                shown = RELATION if tighter else LEVEL
-            expected[row, i] = usual[i] + now[i] - residuals[row, i, shown]
-            if view % 5 == DRIFT and score >= CALM:
-                expected[row, i] = usual[i] - state.wander
-            bands[row, i] = limits[slot, i, shown].row * width[i]
-            steady[row, i] = usual[i] - state.wander + now[i] - channels[slot, i, LEVEL].baseline
+                # A quick baseline is held through a step, and gives way as fast as it can wander.
+                if quick and size >= ONE and (np.isnan(track.home) or state.score < ONE):
+                    track.home = track.baseline
+                held = quick and size >= ONE and max(abs(residual), abs(track.short)) >= limit.hold
+                slow = tracks[slot, i, t % 2].baseline
+                if held and abs(raw - slow) > abs(track.baseline - slow):
+                    track.baseline += _clip(raw - track.baseline, limit.reach)
+                    track.staged = track.learning = track.baseline
+                elif quick and usable[i] and not suppressed[row]:
+                    track.learning += QUICK_GAIN * (raw - track.learning)
+                    if age % QUICK_COMMIT_ROWS == 0:
+                        track.baseline, track.staged = track.staged, track.learning
 
-            # 5. Delayed commit.
+            # 5. The forecast, and the size of its errors.
+            error = errors[i] * weight if age > 2 and not np.isnan(state.last) else ZERO
+            alone = abs(error) * habit.forecast
+            counted = ZERO if suppressed[row] else error
+            bias = _clip(counted * habit.bias_gain, ERROR_CLIP) if score < ONE else ZERO
+            bias = state.bias + LONG_GAIN * (bias - state.bias)
+            spread = min((abs(counted) - habit.spread) * habit.spread_gain, ERROR_CLIP)
+            spread = state.spread + SPREAD_GAIN * (spread - state.spread)
+            state.bias, state.spread = _clip(bias, WINDUP), min(spread, WINDUP)
+            size = max(alone, abs(bias), spread)
+            if score < ONE:  # or else the forecast only repeats what a track has shown
+                news = max(news, size)
+                if size > max(score, CALM):
+                    view = ROW if size == alone else SPREAD if size == spread else LONG
+                    view += FORECAST * VIEWS
+                score = max(score, size)
+
+            shown = view // VIEWS if score >= CALM and view < FORECAST * VIEWS else habit.shown
+            finding.residuals[FORECAST] = error
+            finding.score = score if judged else np.nan
+            finding.news, finding.jolt, finding.view = min(news, score), jolt * habit.jolt, view
+            finding.expected = usual[i] + now[i] - finding.residuals[shown]
+            finding.band = ONE / limits[slot, i, shown].row
+            if not uneasy:
+                finding.blame = score * score
+            level = tracks[slot, i, QUICK_LEVEL if habit.wanders else LEVEL].baseline
+            steady[row, i] = usual[i] + now[i] - level
+            asset.uneasy |= score >= CALM
+
+            # 6. One wild row is kept out of the next forecast. A second one is believed.
+            wild = alone >= CALM
+            lag = fast[i] - errors[i] if wild and not state.surprised else fast[i]
+            state.lag2 = lag if age == 1 or (wild and state.surprised) else state.lag1
+            state.lag1, state.surprised = lag, wild
+            state.now, state.blame = now[i], finding.blame
             if usable[i]:
                 if scaled[row, i] != state.last:
                     state.score_at_change = score
                 state.score = score
-                state.wander += habit.wander * _clip(now[i], limits[slot, i, LEVEL].clip)
             state.last = scaled[row, i] if usable[i] else np.nan
-            calm = usable[i] and score < CALM and not (suppressed[row] or asset.held)
-            state.calm_rows = state.calm_rows + 1 if calm else 0
-            for c in range(3):
-                channel = channels[slot, i, c]
-                if state.calm_rows <= 1:
-                    channel.staged = channel.learning = channel.baseline
-                    continue
-                gap = residuals[row, i, c] + channel.baseline - channel.learning
-                channel.learning += habit.follow * gap
-                if state.calm_rows == COMMIT_ROWS + 1:
-                    channel.baseline = channel.staged
-                    channel.staged = _clip(channel.learning, limits[slot, i, c].drift)
-            if state.calm_rows > COMMIT_ROWS:
-                state.calm_rows = 1 + 1
-            state.lag2, state.lag1 = state.lag1, now[i]
+
+            # 7. Delayed commit of the slow baselines.
+            calm = score < CALM and not (suppressed[row] or asset.held or age == 1)
+            state.calm_rows = state.calm_rows + (usable[i] > 0) if calm else 0
+            for t in range(QUICK_LEVEL):
+                track = tracks[slot, i, t]
+                if not calm:
+                    track.staged = track.learning = track.baseline
+                elif usable[i]:
+                    raw = unrelated[i] if t else now[i]
+                    track.learning += limits[slot, i, t].follow * (raw - track.learning)
+                    if state.calm_rows == COMMIT_ROWS:
+                        track.learning = _clip(track.learning, limits[slot, i, t].reach)
+                        track.baseline, track.staged = track.staged, track.learning
+                        track.worst = tracks[slot, i, t + QUICK_LEVEL].worst = 0
+            state.calm_rows %= COMMIT_ROWS

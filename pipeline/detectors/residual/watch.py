@@ -3,36 +3,38 @@
 import numpy as np
 
 from millwatch.pipeline.detectors.residual import scoring
-from millwatch.pipeline.detectors.residual.scoring import Findings
 from millwatch.pipeline.detectors.window import Arrays, Plan
 from millwatch.pipeline.stacks import Stack
+
+_SPANS = {
+    scoring.SHORT: scoring.SHORT_ROWS,
+    scoring.LONG: scoring.LONG_ROWS,
+    scoring.SPREAD: scoring.SPREAD_ROWS,
+}
 
 
 class Residuals:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._work = np.zeros((8, 2 * len(plan.sensors)), np.float32)
         self.fitted = Stack()
         self.state = Stack()
 
     def put(self, slot: int, profile: Arrays) -> None:
-        habits = profile["habits"].view(scoring.HABIT)
+        limits = profile["limits"].view(scoring.LIMITS)
         self.fitted.put(
             slot,
             shapes=profile["shapes"],
-            widths=profile["widths"],
             forecasts=profile["forecasts"],
             relations=profile["relations"],
-            limits=profile["limits"].view(scoring.LIMITS),
-            habits=habits,
+            limits=limits,
+            habits=profile["habits"].view(scoring.HABIT),
         )
-        sensors = np.zeros(len(habits), scoring.SENSOR)
-        sensors["wander"] = habits["wander_start"]
-        self.state.put(
-            slot,
-            channels=np.zeros((len(habits), len(scoring.CHANNELS)), scoring.CHANNEL),
-            sensors=sensors,
-            assets=np.zeros((), scoring.ASSET),
-        )
+        tracks = np.zeros(limits.shape, scoring.TRACK)
+        tracks["baseline"] = tracks["staged"] = tracks["learning"] = limits["start"]
+        tracks["home"] = np.nan
+        sensors = np.zeros(len(limits), scoring.SENSOR)
+        self.state.put(slot, tracks=tracks, sensors=sensors, assets=np.zeros((), scoring.ASSET))
 
     def score(
         self,
@@ -42,42 +44,41 @@ class Residuals:
         phases: np.ndarray,
         fresh: np.ndarray,
         suppressed: np.ndarray,
-    ) -> Findings:
-        score, news, blame, expected, band, steady = np.empty((6, *scaled.shape), np.float32)
-        residuals = np.empty((*scaled.shape, len(scoring.CHANNELS)), np.float32)
-        view = np.empty(scaled.shape, np.uint8)
-        findings = Findings(score, news, view, blame, residuals, expected, band, steady)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A FINDING for each reading, and the readings as the window detectors get them."""
+        out = np.empty(scaled.shape, scoring.FINDING), np.empty(scaled.shape, np.float32)
         rows = slots, scaled, doubted, phases, fresh, suppressed
-        scoring.score_rows(*self.fitted.values(), *self.state.values(), *rows, findings)
-        return findings
+        scoring.score_rows(*self.fitted.values(), *self.state.values(), *rows, *out, self._work)
+        return out
+
+    def row_limits(self, slot: int) -> np.ndarray:
+        """(sensors, RESIDUALS): the size of each residual that scores 1 in a single row."""
+        habits = self.fitted["habits"][slot]
+        return 1 / np.column_stack([self.fitted["limits"][slot]["row"], habits["forecast"]])
 
     def hold(self, slots: np.ndarray, held: np.ndarray) -> None:
         """Stop or resume learning, for an alert that another detector raised."""
         self.state["assets"]["held"][slots] = held
 
     def distrust(self, slot: int, sensor: int) -> None:
-        """This sensor is in an open alert: do not take its next value as its new level."""
-        self.state["sensors"]["score"][slot, sensor] = 1.0
+        """This sensor is in an open alert: do not take its next values as its new level."""
+        self.state["tracks"]["anchor"][slot, sensor] = np.finfo(np.float32).tiny
 
-    def explain(self, slot: int, findings: Findings, row: int, sensor: int) -> str:
+    def explain(self, slot: int, finding: np.void, sensor: int) -> str:
         names = self._plan.sensors
-        channel, view = divmod(int(findings.view[row, sensor]), len(scoring.VIEWS))
+        residual, view = divmod(int(finding["view"]), scoring.VIEWS)
+        span = self._plan.duration(_SPANS.get(view, 1))
         if view == scoring.SPREAD:
-            return f"{names[sensor]} has been noisier than usual for {self._span(view)}"
-        if view == scoring.DRIFT:
-            return f"{names[sensor]} has drifted far from where the history had it"
-        side = "above" if findings.residuals[row, sensor, channel] > 0 else "below"
-        if channel == scoring.LEVEL:
-            what = "its usual level"
-        elif channel == scoring.FORECAST:
+            return f"{names[sensor]} has been noisier than usual for {span}"
+        weights = np.abs(self.fitted["relations"][slot, sensor])
+        peers = [names[i] for i in np.argsort(-weights)[:2] if weights[i] > weights.max() / 2]
+        age = "recent" if residual >= scoring.QUICK_LEVEL else "usual"
+        if residual == scoring.FORECAST:
             what = "what the rows before it predict"
+        elif peers and residual in (scoring.RELATION, scoring.QUICK_RELATION):
+            what = f"its {age} relation to {' and '.join(peers)}"
         else:
-            weights = np.abs(self.fitted["relations"][slot, sensor])
-            peers = [names[i] for i in np.argsort(-weights)[:2] if weights[i] > weights.max() / 2]
-            what = f"its usual relation to {' and '.join(peers)}" if peers else "its usual level"
-        lasting = "" if view == scoring.ROW else f", on average over {self._span(view)}"
+            what = f"its {age} level"
+        side = "above" if finding["residuals"][residual] > 0 else "below"
+        lasting = "" if view == scoring.ROW else f", on average over {span}"
         return f"{names[sensor]} is {side} {what}{lasting}"
-
-    def _span(self, view: int) -> str:
-        spans = {scoring.SHORT: scoring.SHORT_ROWS, scoring.LONG: scoring.LONG_ROWS}
-        return self._plan.duration(spans.get(view, scoring.SPREAD_ROWS))
