@@ -146,9 +146,9 @@ class Fleet:
     def touch(self, slot: int) -> None:
         self.unsaved[slot] = self.unreported[slot] = True
 
-    def seat(self, slot: int, basis: Basis) -> None:
+    def seat(self, slot: int, basis: Basis, adapted: bytes | None = None) -> None:
         """Score the asset against `basis` from now on. Its open alerts and tuning carry over."""
-        self.live.take_seat(slot, basis, self.live.handover(slot))
+        self.live.take_seat(slot, basis, self.live.handover(slot), adapted)
         self.assets[slot].apprentice = None
         self.retune(slot)
         self.touch(slot)

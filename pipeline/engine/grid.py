@@ -190,6 +190,9 @@ def _drain(
             far = grid["step"] > 0 and head["time"] - grid["end"] > GAP_STEPS * grid["step"]
             if far and lateness >= 0:  # perhaps a bad timestamp: see if the next row comes first
                 deadline = max(deadline, grid["touched"] + cell_wait)
+            first = grid["row"] == NEVER and not grid["reported"]
+            if first and lateness < 0 and pool[grid["finger"]]["time"] == head["time"]:
+                deadline = -NEVER  # which tags the asset has is not known yet
             overdue = clock >= deadline or grid["waiting"] > MAX_WAITING
         if grid["reported"]:
             complete = grid["reported"] >= grid["seen"]

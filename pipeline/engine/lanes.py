@@ -88,6 +88,8 @@ class Lanes:
         lane = self.lanes[self._numbers[key]]
         scorer = lane.scorer
         seat = scorer.add(profile, handover) if saved is None else scorer.restore(profile, saved)
+        if saved is not None and handover is not None:
+            scorer.adopt(seat, handover)
         lane.columns = grown(lane.columns, seat)
         lane.columns[seat] = self.aligner.columns(slot, machine.sensors)
         lane.riders += 1

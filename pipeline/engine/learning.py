@@ -37,11 +37,6 @@ class Apprentice(Struct, array_like=True):
         return History(asset, tuple(tags), step, np.array(self.times), values, fresh)
 
 
-def with_sensors(history: History, sensors: tuple[str, ...]) -> History:
-    values = history.values[:, [history.sensors.index(sensor) for sensor in sensors]]
-    return History(history.asset, sensors, history.step, history.time, values, history.fresh)
-
-
 def learn(
     history: History, usable: set[str], fleets: list[str], library: Library, settings: Settings
 ) -> Basis:
@@ -52,9 +47,9 @@ def learn(
         fitting = [c for c in library(version).classes if _fits(c, usable, history.step)]
         if fitting:
             machine = max(fitting, key=lambda c: len(c.sensors))
-            profile = enrol(machine, with_sensors(history, machine.sensors), settings)
+            profile = enrol(machine, history.with_sensors(machine.sensors), settings)
             return Basis(version, machine_key=machine.key, profile=profile)
-    machine, profile = cold_start(with_sensors(history, tuple(sorted(usable))), settings)
+    machine, profile = cold_start(history.with_sensors(tuple(sorted(usable))), settings)
     return Basis(COLD_START, machine=machine.to_bytes(), profile=profile)
 
 

@@ -99,7 +99,9 @@ def _deploy(fleet: Fleet, slot: int, basis: Basis, shadow: bool) -> None:
         tally = fleet.tallies[slot]
         tally["compared"], tally["shadow_alerting"] = 0, tally["alerting"]
         return
-    if (beside := fleet.shadow.bases.get(slot)) and beside.version == basis.version:
+    adapted = None  # a shadow that goes live keeps what it has learned, and needs no warming up
+    if (beside := fleet.shadow.save(slot)) and beside.basis.version == basis.version:
+        adapted = beside.scorer if beside.basis.owner == basis.owner else None
         fleet.shadow.leave(slot)
     asset, current = fleet.assets[slot], fleet.live.bases.get(slot)
     if current and (current.version, current.owner) == (basis.version, basis.owner):
@@ -108,7 +110,7 @@ def _deploy(fleet: Fleet, slot: int, basis: Basis, shadow: bool) -> None:
         # Only one basis that the asset learned itself is kept: each is as large as a model.
         kept = [old for old in asset.earlier if not (old.profile and current.profile)]
         asset.earlier = [*kept, current][-KEPT_EARLIER:]
-    _serve(fleet, slot, basis)
+    _serve(fleet, slot, basis, adapted)
 
 
 def _promote(fleet: Fleet, slot: int) -> None:
@@ -119,7 +121,7 @@ def _roll_back(fleet: Fleet, slot: int) -> None:
     _serve(fleet, slot, fleet.assets[slot].earlier.pop())
 
 
-def _serve(fleet: Fleet, slot: int, basis: Basis) -> None:
-    fleet.seat(slot, basis)
+def _serve(fleet: Fleet, slot: int, basis: Basis, adapted: bytes | None = None) -> None:
+    fleet.seat(slot, basis, adapted)
     fleet.assets[slot].old_baseline = None
     fleet.aligner.set_step(slot, fleet.live.lanes[fleet.live.lane[slot]].machine.step)

@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from millwatch.pipeline.readings import Sample
+from millwatch.pipeline.backtest import replay
+from millwatch.pipeline.readings import Readings, Sample
+from millwatch.schemas.settings import load_settings
 from millwatch.schemas.times import DAY, SECOND
 from tests.engine.rig import T0, TAGS, Rig, at, model, pump, singly
 
@@ -31,6 +33,13 @@ def test_tags_that_come_singly_shuffled_and_twice_give_the_same_rows(seed):
     rig = Rig(model()).send([copies[i] for _, i in late], [when for when, _ in late]).wait(10)
     assert rig.results() == whole()
     assert rig.unused == []
+
+
+def test_a_backtest_of_single_tags_has_all_of_them_in_its_first_row():
+    samples = singly(pump(0, 3))
+    outputs = replay([Readings.of([sample]) for sample in samples], model(), load_settings())
+    rows = [row for output in outputs for trace in output.traces for row in trace.values.tolist()]
+    assert rows == [list(sample.values) for sample in pump(0, 3)]
 
 
 def test_a_burst_that_comes_one_tag_after_another_gives_the_same_rows():

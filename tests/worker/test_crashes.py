@@ -5,7 +5,11 @@ import shutil
 import signal
 import time
 
-from tests.worker.harness import PATIENCE, Worker, quick
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+
+from millwatch.agents.clients import connect_admin, follow
+from millwatch.agents.topics import Topics
+from tests.worker.harness import PATIENCE, Worker, quick, wait_for
 from tests.worker.plant_run import plant_run
 
 STEPS = [
@@ -41,12 +45,29 @@ def test_a_kill_at_every_step_of_a_checkpoint_changes_nothing(kafka_settings, tm
     assert seen.repeats > 0
 
 
+def compact(settings):
+    """Have Kafka compact the changelog, and wait until the first checkpoint is gone from it."""
+    name, admin = Topics.of(settings).state, connect_admin(settings)
+    eager = {"segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
+    entries = [ConfigEntry(*e, incremental_operation=AlterConfigOpType.SET) for e in eager.items()]
+    topic = ConfigResource("topic", name, incremental_configs=entries)
+    admin.incremental_alter_configs([topic])[topic].result(PATIENCE)
+
+    def compacted():
+        records = list(follow(settings, [name], partitions=[0], stop_at_end=True))
+        return records and records[0].offset() > 0
+
+    wait_for(compacted, "compaction")
+
+
 def test_random_kills_and_a_wiped_data_directory_change_nothing(kafka_settings, tmp_path):
     settings, chance = quick(kafka_settings), random.Random(1)
     with plant_run(settings) as (workers, seen):
         worker = workers.enter_context(Worker(settings, tmp_path))
         for wipe in (False, True, False):
             worker.ready()
+            if wipe:
+                compact(settings)
             time.sleep(chance.uniform(0.5, 3))
             worker.kill()
             if wipe:

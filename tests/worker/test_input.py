@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 import time
 import urllib.request
 
@@ -86,12 +87,12 @@ def test_catching_up_on_an_hour_over_several_partitions_and_workers_gives_the_li
     deploy(settings, model())
     began = round(time.time() * 1000) - 3600_000
     # Each tag has its own partition. One is padded, so it is read many times more slowly.
-    padding = {"headers": [("pad", bytes(range(256)) * 2)]}
+    noise = random.Random(0).randbytes
     produce(
         settings,
         (
             {"value": value, "partition": i % 3, "timestamp": began + i // 3 * 1000}
-            | ({"key": time.time_ns().to_bytes(8) * 60, **padding} if i % 3 == 0 else {})
+            | ({"key": noise(1000)} if i % 3 == 0 else {})
             for i, (_, value) in enumerate(records(samples))
         ),
     )
@@ -167,7 +168,8 @@ def test_a_plants_topic_can_grow_and_lost_input_stops_the_worker_until_told(
         scores.until(20)
         assert worker.stop() == 0
         produce(settings, [{"value": v, "partition": 0} for _, v in records(pump(20, 40))])
-        admin.delete_records([TopicPartition(topic, 0, 30)]).popitem()[1].result(PATIENCE)
+        (deletion,) = admin.delete_records([TopicPartition(topic, 0, 30)]).values()
+        deletion.result(PATIENCE)
         admin.create_partitions([NewPartitions(topic, 5)])[topic].result(PATIENCE)
         assert worker.start().process.wait(PATIENCE) == 1
         assert "no longer has offset 20" in json.loads(worker.log().splitlines()[-1])["cause"]
