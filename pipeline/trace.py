@@ -30,8 +30,8 @@ class Trace(msgspec.Struct):
 
     def take(self, index: np.ndarray) -> "Trace":
         """The rows at `index` (integers)."""
-        assets = [self.asset[row] for row in index.tolist()]
-        arrays: list[Any] = [array[index] for array in msgspec.structs.astuple(self)[4:]]
+        assets = list(map(self.asset.__getitem__, index.tolist()))
+        arrays: list[Any] = [array.take(index, 0) for array in msgspec.structs.astuple(self)[4:]]
         return Trace(self.model, self.sensors, self.detector_names, assets, *arrays)
 
 

@@ -1,7 +1,7 @@
 """Everything that the worker sends. `flush` returns only when Kafka has all of it."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -12,23 +12,24 @@ from millwatch.agents.http import Probes
 from millwatch.agents.kafka_errors import explain
 from millwatch.agents.topics import Topics
 from millwatch.schemas.commands import Receipt
-from millwatch.schemas.messages import DeadLetter
+from millwatch.schemas.messages import DeadLetter, Score
 from millwatch.schemas.settings import Settings
 
 OUTAGE_SECONDS = 5.0  # a send that takes longer is reported as waiting for the broker
 DEAD_LETTER_BYTES = 500_000  # of a record's value: in base64 it must still fit one record
 DEAD_LETTER_KEY_BYTES = 10_000
 
-encode = msgspec.json.Encoder().encode
+_ENCODER = msgspec.json.Encoder()
+encode = _ENCODER.encode
 
 
-def cloud_event(kind: str) -> list[tuple[str, Any]]:
+def cloud_event(kind: str) -> list[Any]:
     """The CloudEvents headers (binary mode) of a kind of message, all but its id."""
     return [
-        ("ce_specversion", b"1.0"),
-        ("ce_type", f"millwatch.{kind}.v1".encode()),
-        ("ce_source", b"/millwatch"),
-        ("content-type", b"application/json"),
+        (b"ce_specversion", b"1.0"),
+        (b"ce_type", f"millwatch.{kind}.v1".encode()),
+        (b"ce_source", b"/millwatch"),
+        (b"content-type", b"application/json"),
     ]
 
 
@@ -98,15 +99,16 @@ class Outbox(Sender):
         headers = [*cloud_event(kind), ("ce_id", event_id)]
         self.send(topic, encode(body), key, partition, headers=headers)
 
-    def scores(self, scores: Iterable[Any], partitions: Iterable[int]) -> None:
+    def scores(self, scores: list[Score], partitions: list[int]) -> None:
         topic, produce, headers = self.topics.scores, self.producer.produce, cloud_event("score")
-        headers.append(("ce_id", ""))
-        for score, partition in zip(scores, partitions, strict=True):
-            headers[-1] = ("ce_id", score.id)
+        headers.append((b"ce_id", ""))
+        values = _ENCODER.encode_lines(scores).split(b"\n")  # JSON has no raw line break
+        for score, value, partition in zip(scores, values, partitions, strict=False):
+            headers[-1] = (b"ce_id", score.id)
             try:
-                produce(topic, encode(score), score.asset, partition, None, None, 0, headers)
+                produce(topic, value, score.asset, partition, None, None, 0, headers)
             except (BufferError, KafkaException):
-                self.send(topic, encode(score), score.asset, partition, headers=headers)
+                self.send(topic, value, score.asset, partition, headers=headers)
 
     def receipt(self, receipt: Receipt) -> None:
         self.event(

@@ -25,6 +25,7 @@ from millwatch.schemas.settings import Settings
 from millwatch.schemas.times import SECOND, from_micros
 
 MOST_HELD_SAMPLES = 200_000  # beyond it, the sources that are ahead wait for the others
+SCORES_AT_ONCE = 2048  # so that they stay in the processor's cache
 TRACE_CELLS = 20_000  # rows x sensors in one record of the traces topic: at most about 400 KB
 TRACE_ROWS = 1_000  # and their assets' names at most 256 KB
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing: evenly spaced times scatter evenly
@@ -101,12 +102,14 @@ class Scoring:
         for status, rows in enumerate(np.bincount(trace.status).tolist()):
             if rows:
                 metrics.ROWS.labels(STATUSES[status]).inc(rows)
-        if (every := self._settings.worker.score_every) == 1:
-            self._outbox.scores(scores(trace), shards.tolist())
-        elif every:
+        every, index = self._settings.worker.score_every, np.arange(len(shards))
+        if every > 1:
             # Chosen by time alone, so that a replay sends the same ones.
-            index = np.flatnonzero((trace.time.astype(np.uint64) * _SCATTER >> 40) % every == 0)
-            self._outbox.scores(scores(trace.take(index)), shards[index].tolist())
+            index = index[(trace.time.astype(np.uint64) * _SCATTER >> 40) % every == 0]
+        for first in range(0, len(index) if every else 0, SCORES_AT_ONCE):
+            part = index[first : first + SCORES_AT_ONCE]
+            rows = trace if len(part) == len(shards) else trace.take(part)
+            self._outbox.scores(list(scores(rows)), shards[part].tolist())
         most = min(TRACE_ROWS, TRACE_CELLS // max(len(trace.sensors), 1))
         for partition, index in groups(shards):
             for first in range(0, len(index), most):
