@@ -20,10 +20,10 @@ ROOT = Path(__file__).parents[2]
 METHODS = [DEFAULT, *NAMES, *PEERS]
 
 
-def run(method: str, folder: Path) -> Result:
+def run(method: str, folder: Path, most_fits: int) -> Result:
     began = time.process_time()
     try:
-        return Result(measure(play(method, folder)), "", time.process_time() - began)
+        return Result(measure(play(method, folder, most_fits)), "", time.process_time() - began)
     except Refusal as refusal:
         return Result(None, str(refusal), time.process_time() - began)
 
@@ -33,6 +33,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS, metavar="NAME")
     parser.add_argument("--sets", nargs="*", help="default: all under --data")
+    parser.add_argument("--fits", type=int, default=12, help="the most in a set; default: 12")
     parser.add_argument("--again", action="store_true", help="measure kept results afresh")
     parser.add_argument("--kept", type=Path, default=ROOT / "build" / "detection", metavar="DIR")
     parser.add_argument("--page", type=Path, default=ROOT / "docs" / "evaluation.md")
@@ -46,7 +47,7 @@ def main() -> None:
     for method in options.methods:
         for name in options.sets or sets:
             if options.again or not paths[method, name].exists():
-                result = msgspec.json.encode(run(method, options.data / name))
+                result = msgspec.json.encode(run(method, options.data / name, options.fits))
                 paths[method, name].write_bytes(result)
                 print(method, name, result.decode(), flush=True)
     results = {

@@ -1,6 +1,7 @@
 """One method on one set. It gets the history and the unlabelled rows, and no options."""
 
 import gzip
+import math
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -34,9 +35,10 @@ TRAINING_SHARE, PERCENTILE, DELAY_ROWS = 0.75, 99, 3
 Player = Callable[[Path], list[Outcome]]
 
 
-def play(method: str, folder: Path) -> list[Outcome]:
-    outcomes = []
-    for train, tests in series_of(folder):
+def play(method: str, folder: Path, most_fits: int) -> list[Outcome]:
+    """Of a set with more than `most_fits` histories, every second or third is taken, and so on."""
+    outcomes, series = [], series_of(folder)
+    for train, tests in series[:: math.ceil(len(series) / most_fits)]:
         player = (_peer if method in PEERS else _ours)(method, train)
         outcomes += [outcome for test in tests for outcome in player(test)]
     return outcomes

@@ -1,7 +1,7 @@
 """Measures the detectors' variants for docs/detectors.md: raw scores, with no calibration."""
 
 import argparse
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.detection.play import labels_of, series_of, standardised
 from millwatch.pipeline.detectors.comet import Comet
+from millwatch.pipeline.detectors.comet.patches import Additions
 from millwatch.pipeline.detectors.gdn import Gdn
 from millwatch.pipeline.detectors.kda import Kda
 from millwatch.pipeline.detectors.sampling import windows_of
@@ -20,17 +21,20 @@ from millwatch.pipeline.evaluation.ranking import auc_pr
 from millwatch.schemas.times import SECOND
 
 SERIES = {"skab": "*-0[13]", "tep": "*", "batadal": "*"}  # the plants' sets, in few fits
+COMET_BASE = Additions(neighbour_mix=True)  # the article's codebook training, and its score
 
 Variant = tuple[type[WindowDetector], dict[str, Any]]  # with changes to its Plan
 Case = tuple[Series, list[tuple[Series, np.ndarray]]]  # a history, and live rows with labels
 
 
 def variants() -> dict[str, Variant]:
-    found: dict[str, Variant] = {"comet": (Comet, {}), "comet, another seed": (Comet, {"seed": 1})}
-    for name in (field.name for field in fields(Comet.additions)):
-        wanted = not getattr(Comet.additions, name)
-        kind = type("Variant", (Comet,), {"additions": replace(Comet.additions, **{name: wanted})})
-        found[f"comet {'with' if wanted else 'without'} {name}"] = kind, {}
+    def comet(**changes: bool) -> type[WindowDetector]:
+        return type("Variant", (Comet,), {"additions": replace(COMET_BASE, **changes)})
+
+    found: dict[str, Variant] = {"comet": (comet(), {})}
+    found["comet, another seed"] = comet(), {"seed": 1}
+    for name, used in asdict(COMET_BASE).items():
+        found[f"comet {'without' if used else 'with'} {name}"] = comet(**{name: not used}), {}
     for loop in ("clean", "authors'"):
         for cap in (0.3, 1.0):
             kind = type("Variant", (Usad,), {"recipe": Recipe(loop != "clean", cap)})

@@ -69,6 +69,15 @@ class Watched:
         for row, (start, end) in zip(self.opened_at, spans, strict=True):
             assert start <= row < end, self.opened_at
 
+    def found(self, *faults):
+        """An alert opened soon in each (start, deadline, end), and none outside them.
+
+        For faults that look normal for a part of their time, so that an alert may open again.
+        """
+        rows = self.opened_at
+        assert all(any(start <= row < soon for row in rows) for start, soon, _ in faults), rows
+        assert all(any(start <= row < end for start, _, end in faults) for row in rows), rows
+
 
 def watch(detector, values, history_rows, **settings):
     """Fit on the first rows, with that detector alone, and score the rest."""

@@ -41,7 +41,8 @@ def test_gdn_finds_a_broken_relation_and_names_both_sensors(delta):
     values = noise(1600, 4)
     values[1:1400, 2] = -values[:1399, 0] + 0.1 * values[1:1400, 2]  # then s2 goes its own way
     watched = watch("gdn", values, 1000, detection__delta=delta)
-    watched.caught((1400, 1440))
+    watched.found((1400, 1440, 1600))
+    assert watched.verdicts.alerting[-200:].mean() > 0.7
     assert "s2 no longer follows s0" in watched.findings
 
 
@@ -66,7 +67,7 @@ def test_self_isolation_finds_a_long_and_a_short_fault_together(detector):
     values[2600:2800, 0] = waves(200, 1, period=200, spread=0.01)[:, 0]  # one cycle, twice as long
     values[3535:3541, 0] += [0.6, -0.6] * 3
     watched = watch(detector, values, 2000)
-    watched.caught((2600, 2800), (3535, 3550))
+    watched.found((2600, 2700, 2850), (3535, 3550, 3550))
 
 
 def test_comet_finds_a_spike_and_a_longer_departure():

@@ -22,7 +22,7 @@ class Additions:
     growth: bool = True  # from FIRST_CODES; otherwise all MOST_CODES from the start
     attention: bool = False  # within each scale, then across them
     variable_weights: bool = False
-    neighbour_mix: bool = True  # 0.6/0.4 with z's nearest codes, in place of the memory score
+    neighbour_mix: bool = False  # 0.6/0.4 with z's nearest codes, in place of the memory score
 
 
 def patch_rows(size: int, stride: int) -> np.ndarray:

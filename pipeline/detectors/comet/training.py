@@ -73,7 +73,7 @@ class Quantiser:
 
     @torch.no_grad()
     def review(self, z: torch.Tensor) -> None:
-        """Restart dead codes and add new ones, at cluster centres of the worst-served embeddings."""
+        """Restart dead codes and add new ones, at centres of the worst-served embeddings."""
         gaps = ((z - self.codes[nearest(z, self.codes[: self.count])]) ** 2).sum(1)
         places = []
         if self._additions.reset:

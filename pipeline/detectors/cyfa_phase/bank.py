@@ -1,6 +1,7 @@
 """One asset's prototypes: built from its history, searched per window, moved by its FIFO.
 
-A pattern is a window's features followed by its traits. A lesson is a pattern, then its phase.
+A pattern is a window's features followed by its traits. A place is a phase with its fraction.
+A lesson is a pattern, then its place.
 """
 
 import numpy as np
@@ -14,9 +15,12 @@ FIFO = 24  # lessons between two recomputations
 INERTIA = 8  # an old prototype counts as this many lessons, so a mode that is resting survives
 MIN_MEMBERS = 8  # windows per prototype; a phase with fewer borrows from its neighbours
 SHRINK = 16  # a phase's scale counts the all-phase scale as this many more windows
-FEATURE_FLOOR, TRAIT_FLOOR = 0.05, 0.1  # least scales, for sensors that never moved
+# Least scales. Unit-norm features saturate, so one misjudged normal window lies as far out as any
+# fault: their floor keeps it from setting the threshold. The traits' is for constant sensors.
+FEATURE_FLOOR, TRAIT_FLOOR = 0.3, 0.1
 FAR = 4.0  # scales. Only an operator's "this was normal" teaches a lesson so far out
 NEAR = 1.0  # scales
+EDGE = 0.25  # of a phase. Tracking jitters, so a window this near the next phase may match that one
 
 _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
@@ -56,12 +60,12 @@ def _scale(variance: np.ndarray) -> np.ndarray:
 
 
 def search(
-    state: Arrays, slot: np.ndarray, phase: np.ndarray, patterns: np.ndarray
+    state: Arrays, slot: np.ndarray, place: np.ndarray, patterns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pattern's distance (n,) from the nearest prototype of its phase, in scales, and the
     parts of that distance (n, 1 + 2 * sensors): the features', then each trait's, signed."""
     prototypes, scale = state["prototypes"].view(np.uint16), state["scale"].view(np.uint16)
-    return _search(prototypes, scale, _HALVES, slot, phase, patterns)[:2]
+    return _search(prototypes, scale, _HALVES, slot, place, patterns)[:2]
 
 
 @njit(cache=True)
@@ -70,18 +74,21 @@ def _search(
     scale: np.ndarray,
     halves: np.ndarray,  # numba has no float16: this table reads it
     slot: np.ndarray,
-    phase: np.ndarray,
+    place: np.ndarray,
     patterns: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, width = len(slot), scale.shape[2]
     features = patterns.shape[1] - width + 1
-    distances, winners = np.full(count, np.inf), np.zeros(count, np.int64)
+    distances, winners = np.full(count, np.inf), np.zeros((count, 2), np.int64)
+    phases, kinds = prototypes.shape[1:3]
     parts, trial, inverse = np.zeros((count, width)), np.empty(width), np.empty(width)
     for n in range(count):
         for i in range(width):
-            inverse[i] = 1.0 / halves[scale[slot[n], phase[n], i]]
-        for k in range(prototypes.shape[2]):
-            prototype = prototypes[slot[n], phase[n], k]
+            inverse[i] = 1.0 / halves[scale[slot[n], int(place[n]) % phases, i]]
+        before, after = int(place[n] + phases - EDGE) % phases, int(place[n] + EDGE) % phases
+        for k in range(kinds if before == after else 2 * kinds):
+            phase = before if k < kinds else after
+            prototype = prototypes[slot[n], phase, k % kinds]
             apart = worst = 0.0
             for i in range(features):
                 apart += (patterns[n, i] - halves[prototype[i]]) ** 2
@@ -92,7 +99,7 @@ def _search(
                 worst = max(worst, abs(trial[i]))
             distance = np.sqrt((trial[0] ** 2 + worst**2) / 2)
             if distance < distances[n]:
-                distances[n], winners[n] = distance, k
+                distances[n], winners[n, 0], winners[n, 1] = distance, phase, k % kinds
                 for i in range(width):
                     parts[n, i] = trial[i]
     return distances, parts, winners
@@ -125,11 +132,12 @@ def _queue(
 def _recompute(state: Arrays, slot: int) -> None:
     """One k-means step over the FIFO, from the prototypes as they are."""
     lessons = state["fifo"][slot].astype(np.float32)
-    patterns, phase = np.ascontiguousarray(lessons[:, :-1]), lessons[:, -1].astype(np.int64)
+    patterns, place = np.ascontiguousarray(lessons[:, :-1]), lessons[:, -1].astype(np.float64)
     bits, scale = state["prototypes"].view(np.uint16), state["scale"].view(np.uint16)
-    distance, _, winner = _search(bits, scale, _HALVES, np.full(FIFO, slot), phase, patterns)
+    distance, _, winner = _search(bits, scale, _HALVES, np.full(FIFO, slot), place, patterns)
     prototypes = state["prototypes"][slot].astype(np.float32)
-    _pull(prototypes, patterns, phase, winner, distance)
+    _pull(prototypes, patterns, winner, distance)
+    phase = place.astype(np.int64) % len(prototypes)
     for p in set(phase[distance > FAR].tolist()):
         _admit(prototypes[p], patterns[(distance > FAR) & (phase == p)].mean(0))
     state["prototypes"][slot] = prototypes
@@ -138,15 +146,11 @@ def _recompute(state: Arrays, slot: int) -> None:
 
 @njit(cache=True)
 def _pull(
-    prototypes: np.ndarray,
-    patterns: np.ndarray,
-    phase: np.ndarray,
-    winner: np.ndarray,
-    distance: np.ndarray,
+    prototypes: np.ndarray, patterns: np.ndarray, winner: np.ndarray, distance: np.ndarray
 ) -> None:
     for n in range(len(patterns)):
         if distance[n] <= FAR:
-            prototype = prototypes[phase[n], winner[n]]
+            prototype = prototypes[winner[n, 0], winner[n, 1]]
             for i in range(len(prototype)):
                 prototype[i] += (patterns[n, i] - prototype[i]) / (INERTIA + 1)
 
@@ -163,8 +167,9 @@ def _admit(prototypes: np.ndarray, pattern: np.ndarray) -> None:
 def drop(state: Arrays, slot: int, lesson: np.ndarray) -> None:
     """Take what lies near a lesson out of the FIFO, before it reaches a prototype."""
     queued = state["fifo"][slot, : state["waiting"][slot, 0]]
-    scale = state["scale"][slot, int(lesson[-1])][_columns(len(lesson) - 1)]
+    scale = state["scale"][slot, int(lesson[-1]) % state["scale"].shape[1]]
+    scale = scale[_columns(len(lesson) - 1)]
     apart = np.abs((queued[:, :-1] - lesson[:-1]) / scale).max(1)
-    kept = queued[(apart > NEAR) | (queued[:, -1] != lesson[-1])]
+    kept = queued[(apart > NEAR) | (np.abs(queued[:, -1] - lesson[-1]) > 1)]
     state["fifo"][slot, : len(kept)] = kept
     state["waiting"][slot] = len(kept)

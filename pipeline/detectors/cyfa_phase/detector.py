@@ -51,14 +51,15 @@ class CyfaPhase(WindowDetector):
     def prepare(self, series: Series) -> Arrays:
         most = WINDOWS_PER_PROTOTYPE * self._layout.phases * self._layout.prototypes
         windows = windows_of(series, self.length, most)
-        return bank.build(*self._describe(windows), self._layout)
+        phase = self._layout.phase_of(windows.phase)
+        return bank.build(self._describe(windows)[0], phase, self._layout)
 
     def score(self, state: Arrays, windows: Windows) -> Judgement:
-        patterns, phase = self._describe(windows)
-        distance, parts = bank.search(state, windows.slot, phase, patterns)
+        patterns, place = self._describe(windows)
+        distance, parts = bank.search(state, windows.slot, place, patterns)
         sensors = len(self.plan.sensors)
-        lesson = np.empty((len(phase), self.lesson_size), np.float32)
-        lesson[:, :-1], lesson[:, -1] = patterns, phase
+        lesson = np.empty((len(place), self.lesson_size), np.float32)
+        lesson[:, :-1], lesson[:, -1] = patterns, place
         return Judgement(distance, np.hypot(parts[:, 1:-sensors], parts[:, -sensors:]), lesson)
 
     def learn(self, state: Arrays, slot: np.ndarray, lesson: np.ndarray) -> None:
@@ -69,8 +70,8 @@ class CyfaPhase(WindowDetector):
             bank.drop(state, one, row)
 
     def explain(self, state: Arrays, window: Windows) -> str:
-        patterns, phase = self._describe(window)
-        traits = bank.search(state, window.slot, phase, patterns)[1][0, 1:]
+        patterns, place = self._describe(window)
+        traits = bank.search(state, window.slot, place, patterns)[1][0, 1:]
         worst = int(np.abs(traits).argmax())
         is_swing, sensor = divmod(worst, len(self.plan.sensors))
         words = ("lower", "higher", "steadier", "more restless")
@@ -81,13 +82,13 @@ class CyfaPhase(WindowDetector):
         text = f"{what} than usual {window.phase[0]:.0%} of the way through its {cycle} cycle"
         phases = self._layout.phases
         everywhere = bank.search(
-            state, window.slot.repeat(phases), np.arange(phases), patterns.repeat(phases, 0)
+            state, window.slot.repeat(phases), np.arange(phases) + 0.5, patterns.repeat(phases, 0)
         )[0]
-        if everywhere.min() < min(bank.FAR, everywhere[phase[0]]) / 2:
+        if everywhere.min() < min(bank.FAR, everywhere[int(place[0]) % phases]) / 2:
             text += f"; this would be normal at {(everywhere.argmin() + 0.5) / phases:.0%}"
         return text
 
     def _describe(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         pooled, traits = summarise(windows.values, self._layout.phases == 1)
         patterns = np.concatenate([self._encode(pooled)[0], traits], 1)
-        return patterns, self._layout.phase_of(windows.phase)
+        return patterns, windows.phase * self._layout.phases

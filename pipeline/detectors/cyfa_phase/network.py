@@ -69,6 +69,8 @@ def train(name: str, plan: Plan, fleet: Sequence[Series], start: Weights | None)
         for step in range(steps):
             windows = sampler.draw(NORMAL)
             pooled = summarise(windows.values, layout.phases == 1)[0]
+            if layout.phases == 1:
+                pooled = blend(pooled, sampler.random)
             batch = np.concatenate([pooled, spoil(pooled[:SPOILT], sampler.random)])
             batch += JITTER * sampler.random.standard_normal(batch.shape, np.float32)
             if layout.phases == 1:
@@ -96,6 +98,16 @@ def contrast(features: torch.Tensor, phase: torch.Tensor, phases: int) -> torch.
     return (losses * positive).sum() / positive.sum().clamp(min=1)
 
 
+def blend(pooled: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each centred window mixed with another, at the same variance: new windows of the same kind.
+
+    With no cycle, the encoder otherwise learns the history's noise by heart, and takes about one
+    in a hundred unseen normal windows for a fault.
+    """
+    angle = random.uniform(0, np.pi / 2, (len(pooled), 1, 1)).astype(np.float32)
+    return np.cos(angle) * pooled + np.sin(angle) * np.roll(pooled, 1, 0)
+
+
 def spoil(pooled: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Copies whose newest points have a fault in a few sensors: a step, a ramp, noise or a tone.
 
@@ -109,12 +121,12 @@ def spoil(pooled: np.ndarray, random: np.random.Generator) -> np.ndarray:
         [
             np.ones(age.shape),
             2 * (age + 1) / span,
-            random.standard_normal(age.shape),
+            random.choice([-1.0, 1.0], age.shape),
             1.4 * np.cos(age * random.uniform(0.3, np.pi, (count, 1, 1))),
         ]
     )[random.integers(4, size=count), np.arange(count)]
     hit = random.random((count, 1, sensors)) < 0.15
     hit[np.arange(count), 0, random.integers(sensors, size=count)] = True
     noise = np.diff(pooled, axis=1).std((0, 1)) + 2 * JITTER
-    size = noise * random.uniform(2, 5, hit.shape) * random.choice([-1, 1], hit.shape)
+    size = noise * random.uniform(3, 8, hit.shape) * random.choice([-1, 1], hit.shape)
     return (pooled + hit * size * shapes * (age >= 0)).astype(np.float32)

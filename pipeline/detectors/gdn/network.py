@@ -53,13 +53,15 @@ class Forecaster(nn.Module):
         pairs = pairs - 4 * torch.eye(len(unit), device=unit.device)
         return pairs.masked_fill(cosine < cut, -1e4)
 
-    def both(self, past: torch.Tensor, neighbours: int = NEIGHBOURS) -> torch.Tensor:
+    def both(
+        self, past: torch.Tensor, neighbours: int = NEIGHBOURS, focus: float = 1.0
+    ) -> torch.Tensor:
         """(batch, PAST, sensors) to (batch, sensors, 2): the next value, and its difference."""
         rows = past.transpose(1, 2)
         features = self.features(rows)
         ends = self.attention(features + self.embeddings)
         logits = leaky_relu(ends[:, :, :1] + ends[:, :, 1:].transpose(1, 2), 0.2)
-        mixed = (logits + self.edges(neighbours)).softmax(2) @ features
+        mixed = (focus * (logits + self.edges(neighbours))).softmax(2) @ features
         return self.head((mixed + self.own(rows)).relu() * self.embeddings)
 
     def forward(self, past: torch.Tensor) -> torch.Tensor:
@@ -83,7 +85,9 @@ def train(name: str, plan: Plan, fleet: Sequence[Series], start: Weights | None)
             noise = JITTER * sampler.random.standard_normal(past.shape, past.dtype)
             # An edge that is cut gets no gradient, so the graph starts whole and is then pruned.
             neighbours = NEIGHBOURS if start or 2 * step >= steps else sensors
-            output = network.both(tensor(past + noise, device), neighbours)
+            # Attention starts even, or it settles on a neighbour before the head can use any.
+            focus = 1.0 if start else min(1.0, 2 * step / steps)
+            output = network.both(tensor(past + noise, device), neighbours, focus)
             loss = mse_loss(output[:, :, 0], tensor(values[:, -1], device))
             if plan.delta:
                 difference = tensor(values[:, -1] - values[:, -2], device)
