@@ -60,10 +60,10 @@ def simulate(
     plant.readings(now, 0, faults)  # refuses a fault on an unknown pump before anything is written
     if out:
         simulation.write_history(out, simulation.running(plant, first, now, lambda _: faults))
-        print(f"Wrote {rows:,} rows of each of {pumps:,} pumps to {out}.")
+        print(f"Wrote {rows:,} rows of each of {pumps:,} pump(s) to {out}.")
         return
     source = native_source(settings, None)
     end = math.inf if duration is None else now + duration * SECOND
-    print(f"Sending the readings of {pumps:,} pumps to {source.topic}.", flush=True)
+    print(f"Sending the readings of {pumps:,} pump(s) to {source.topic}.", flush=True)
     with until_interrupted():
         publish_readings(settings, source, simulation.running(plant, first, end, lambda _: faults))
