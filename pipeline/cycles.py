@@ -14,24 +14,32 @@ NO_CYCLE, CLOCK, MACHINE = range(3)
 BINS = 168  # points on a cycle's shape: one an hour, if the cycle is a week
 
 _QUARTER_HOUR = 900 * SECOND  # every zone changes its offset on one of these
-_MISFIT_CAP = 16.0  # squared standard deviations: one faulty sensor cannot outvote the others
+_MISFIT_CAP = np.float32(16)  # variances: one faulty sensor cannot outvote the others
 _LOST = 3.0  # mean misfit that starts a search; about 1 is usual
-_SLIP = 0.05  # the most that a machine's pace may differ from the history's
+_REACH = 18  # quarter standard deviations of the phase that are tried, each way
+_SLACK, _SLACK_CYCLES = 0.03, 200  # a machine that has slipped is held so loosely, for a time
+_SLIP = 0.15  # the most that a machine's pace may differ from the history's
 
 CYCLE = record(
     kind="i8",
     length="f8",  # microseconds
     rows="f8",
     origin="i8",  # a time at which the history was at phase 0
-    steepness="f8",  # the shape's mean squared slope, weighted as the misfit is
+    flat="f8",  # a squared slope of the shape, weighted as the misfit is, that may be only noise
+    looseness="f8",  # how much a machine's pace varies from one cycle to the next
 )
 TRACK = record(
     time="i8",
     phase="f8",
     slip="f8",
+    doubt="f8",  # the phase's variance,
+    slip_doubt="f8",  # the slip's,
+    link="f8",  # and their covariance
+    slack="f8",
     misfit="f4",
     searched="i4",  # rows since the search began; 0 if there is none
     locked="i4",
+    trial="i4",  # rows left of the first cycle after a start
     costs=("f4", BINS),  # the misfit, had the phase been so many bins further on
 )
 
@@ -51,7 +59,7 @@ def _offset(timezone: str, quarter: int) -> int:
     return (offset or timedelta()) // timedelta(microseconds=1)
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def follow_cycles(
     cycles: np.ndarray,  # (slots,) CYCLE
     shapes: np.ndarray,  # (slots, BINS, sensors): the scaled values at each phase
@@ -66,8 +74,9 @@ def follow_cycles(
 ) -> np.ndarray:
     """Each row's phase, in [0, 1).
 
-    A machine cycle is followed by a phase-locked loop. After a start, and whenever the shape stops
-    fitting, every other phase is tried for one cycle and a clearly better one is taken.
+    A machine cycle is followed by a Kalman filter on its phase and pace. After a start, and
+    whenever the shape stops fitting, every other phase is tried for one cycle and a clearly better
+    one is taken.
     """
     phases = np.zeros(len(slots))
     for row in range(len(slots)):
@@ -79,56 +88,99 @@ def follow_cycles(
             continue
         if track.time == 0:
             track.time = cycle.origin
-        phase = (track.phase + (1 + track.slip) * (time[row] - track.time) / cycle.length) % 1.0
-        track.time = time[row]
-        if fresh[row]:
-            track.locked, track.searched = 0, 0
+        turns = (time[row] - track.time) / cycle.length
+        phase, track.time = _wrap(track.phase + (1 + track.slip) * turns), time[row]
+        if fresh[row]:  # the machine may have kept time, until a row says otherwise
+            track.locked, track.searched, track.trial = 1, 0, int(cycle.rows) + 1
+            _restart(track, cycle.looseness)
+        elif track.locked:
+            track.slack *= max(1 - turns / _SLACK_CYCLES, 0.0)
+            loose = max(cycle.looseness, track.slack) ** 2 * turns
+            track.doubt += turns * (2 * track.link + turns * track.slip_doubt) + loose / 16
+            track.link += turns * track.slip_doubt
+            track.slip_doubt += loose
 
-        at = min(int(phase * BINS), BINS - 1)
-        after, part = (at + 1) % BINS, phase * BINS - at
-        gain = 1 / max(cycle.rows / 2, 16.0)
-        pull, misfit, voters = 0.0, 0.0, 0
-        for sensor in range(scaled.shape[1]):
-            weight = weights[slot, sensor]
-            if weight == 0 or np.isnan(scaled[row, sensor]):
-                continue
-            rise = shapes[slot, after, sensor] - shapes[slot, at, sensor]
-            error = scaled[row, sensor] - shapes[slot, at, sensor] - part * rise
-            error -= offsets[slot, sensor]
-            squared = weight * error * error
-            if track.locked:
-                offsets[slot, sensor] += gain / 4 * error
-            pull += weight * error * rise * BINS / (1 + squared / _MISFIT_CAP)
-            misfit += min(squared, _MISFIT_CAP)
-            voters += 1
+        # Try the expected phase, then, if it fits badly, the phases near it: an edge that comes
+        # early has no slope to pull on where it was expected.
+        best, least, misfit, pull, steepness, voters = 0.0, np.inf, 0.0, 0.0, 0.0, 0
+        for attempt in range(2 * _REACH + 1):
+            away = (attempt + 1) // 2 * (1 - attempt % 2 * 2) / 4  # standard deviations
+            shift = away * np.sqrt(track.doubt)
+            place = _wrap(phase + shift) * BINS
+            at = min(int(place), BINS - 1)
+            after, cost, slope, steep, voters = at + 1 if at + 1 < BINS else 0, 0.0, 0.0, 0.0, 0
+            for sensor in range(scaled.shape[1]):
+                weight = weights[slot, sensor]
+                if weight == 0 or np.isnan(scaled[row, sensor]):
+                    continue
+                rise = shapes[slot, after, sensor] - shapes[slot, at, sensor]
+                error = scaled[row, sensor] - shapes[slot, at, sensor] - (place - at) * rise
+                error -= offsets[slot, sensor]
+                trust = weight / (1 + weight * error * error / _MISFIT_CAP)
+                cost += trust * error * error
+                slope += trust * error * rise * BINS
+                steep += trust * (rise * BINS) ** 2
+                voters += 1
+                if attempt == 0 and track.locked:
+                    offsets[slot, sensor] += error * (trust / weight) ** 4 / max(2 * cycle.rows, 64)
+            if cost + away * away < least:
+                best, misfit, pull, steepness = shift, cost, slope, steep
+                least = cost + away * away if attempt else cost * 0.75  # others must be far better
+            if attempt == 0 and (cost <= _LOST * voters or not track.locked):
+                break
+        if track.trial:
+            track.trial, track.locked = track.trial - 1, misfit <= 2 * _LOST * voters
+            track.trial *= track.locked
         track.misfit += (misfit / max(voters, 1) - track.misfit) / 8
+        # A machine that keeps its pace is not followed through a fault.
+        astray = track.misfit > _LOST and max(cycle.looseness, track.slack) < _SLACK / 3
+        if track.locked and not astray and misfit <= _MISFIT_CAP * 0.6 * voters:
+            told = max(1 - cycle.flat / steepness, 0.0) / max(misfit / voters, 1.0) if pull else 0.0
+            pull, steepness = pull * told, steepness * told
+            kept = 1 / (1 + track.doubt * steepness)
+            shift = (pull + steepness * best) * kept if told else best / track.doubt
+            phase += track.doubt * shift
+            track.slip = min(max(track.slip + track.link * shift, -_SLIP), _SLIP)
+            track.slip_doubt = min(track.slip_doubt - track.link**2 * steepness * kept, _SLIP**2)
+            track.doubt, track.link = track.doubt * kept, track.link * kept
 
         jump = 0.0
-        if track.searched or not track.locked or track.misfit > _LOST:
+        if track.searched or not track.locked or track.misfit > _LOST or track.doubt > _SLIP**2:
             if track.searched == 0:
-                track.costs[:] = 1.0
-                track.costs[0] = 0.0  # a tie goes to the phase that the clock gives
+                for shift_bins in range(BINS):  # a tie goes to the phase that is expected
+                    track.costs[shift_bins] = shift_bins > 0
             track.searched += 1
-            best = _search(
-                track.costs, shapes[slot], weights[slot], offsets[slot], scaled[row], phase
+            for shift_bins in range(0 if track.locked else BINS):  # the newest rows count most
+                track.costs[shift_bins] *= max(1 - 8 / cycle.rows, 0.8)
+            found = _search(
+                track.costs, shapes[slot], weights[slot], offsets[slot], scaled[row], _wrap(phase)
             )
             done = track.searched >= max(cycle.rows, 16.0)
-            if not track.locked or (done and track.costs[best] < track.costs[0] / 2):
-                jump = best / BINS
+            good = min(track.costs[0] / 2, _LOST * voters * track.searched)
+            if not track.locked or (done and track.costs[found] < good):
+                jump = found / BINS
+            if done and (jump or not track.locked or track.doubt > _SLIP**2):
+                track.slack = _SLACK if jump and track.locked else track.slack
+                _restart(track, max(cycle.looseness, track.slack))
             if done:
                 phase, jump = phase + jump, 0.0
                 track.locked, track.searched, track.misfit = 1, 0, 1.0
-        phases[row] = (phase + jump) % 1.0
-        if track.locked:
-            lag = pull / cycle.steepness
-            phase += gain * lag
-            slip = track.slip + gain * gain / 8 * lag * cycle.rows
-            track.slip = min(max(slip, -_SLIP), _SLIP)
-        track.phase = phase
+        phases[row], track.phase = _wrap(phase + jump), phase
     return phases
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
+def _restart(track: np.void, looseness: float) -> None:
+    track["doubt"], track["link"], track["misfit"] = 1 / BINS**2 + 4 * looseness**2, 0.0, 1.0
+    track["slip"], track["slip_doubt"] = 0.0, looseness**2
+
+
+@njit(cache=True, inline="always")
+def _wrap(phase: float) -> float:
+    return phase - np.floor(phase)
+
+
+@njit(cache=True, error_model="numpy")
 def _search(
     costs: np.ndarray,
     shape: np.ndarray,
@@ -140,10 +192,11 @@ def _search(
     nearest = int(phase * BINS + 0.5)
     for sensor in range(len(scaled)):
         if weights[sensor] > 0 and not np.isnan(scaled[sensor]):
+            value, weight = scaled[sensor] - offsets[sensor], weights[sensor]
             for shift in range(BINS):
-                error = scaled[sensor] - offsets[sensor] - shape[(nearest + shift) % BINS, sensor]
-                squared = weights[sensor] * error * error
-                costs[shift] += squared / (1 + squared / _MISFIT_CAP)
+                at = nearest + shift - (BINS if nearest + shift >= BINS else 0)
+                squared = weight * (value - shape[at, sensor]) ** 2
+                costs[shift] += squared * _MISFIT_CAP / (squared + _MISFIT_CAP)
     best = 0
     for shift in range(BINS):
         if costs[shift] < costs[best]:

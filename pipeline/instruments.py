@@ -33,6 +33,7 @@ INSTRUMENT = record(
     trusted_run="f8",  # equal readings in a row; infinite where the history often stands still
     stuck_run="f8",
     rest="f8",  # a value at which it may stand for ever, such as no flow; or NaN
+    rounding="f8",  # a last digit, coarser than the history's, that would hide its changes; or NaN
     kind="i8",
 )
 READING = record(last="f8", run="i4", gap="i4")
@@ -78,7 +79,9 @@ def read_instruments(
             reading.run = min(reading.run + 1, 2**30) if value == reading.last else 1
             if reading.run > instrument.trusted_run and value != instrument.rest:
                 stuck = reading.run > instrument.stuck_run
-                trouble[row, sensor] = STUCK if stuck else REPEATING
+                digits = value / instrument.rounding
+                if not abs(digits - np.rint(digits)) < 1e-6:
+                    trouble[row, sensor] = STUCK if stuck else REPEATING
 
             change = value - instrument.center
             if instrument.kind == COUNTER:

@@ -16,10 +16,14 @@ OPENED, UPDATED, RESOLVED = range(3)
 ON_ROWS, ON_SPAN = 3, 8
 OFF_SCORE = 0.8  # an open alert counts rows under this score
 OFF_ROWS = 3  # and resolves after so many in a row
-CHATTER_ROWS = 30  # reopening within so many off-delays doubles the delay
+# A fault that creeps through the threshold would chatter. An alert that has stayed MARGINAL takes
+# longer to resolve, and reopening soon after the last alert at least doubles the delay.
+MARGINAL, MARGINAL_OFF_ROWS = 2.0, 16
+CLEAR_SCORE = 0.55  # rows with its lead under this run a long delay down four times as fast
+CHATTER_ROWS, MARGINAL_CHATTER_ROWS = 30, 300
 LONGEST_OFF_ROWS = 192
 GRACE_ROWS = 32  # after a start or a new model, averages need this long to show an open fault again
-UPDATE_ROWS = 16  # the least between two updates
+UPDATE_ROWS = 16  # before the first update; the wait doubles, up to SETTLED_ROWS
 GROWTH = 1.6  # a sensor already named must grow by this factor to be reported again
 MAJOR, CRITICAL = 3.0, 10.0  # sizes, in thresholds
 PERSISTENT_ROWS = 300  # an alert this old is one step more severe
@@ -36,8 +40,11 @@ ALARM = record(
     under="i4",
     age="i4",  # rows since it opened, or since it resolved
     off_rows="i4",
+    decisive="i4",  # it has been more than MARGINAL
+    creeping="i4",  # the one before never was
     grace="i4",
     since_report="i4",
+    wait="i4",
     lead="i4",
     severity="i4",
     size="f4",  # the least of the rows that are over the threshold
@@ -150,8 +157,11 @@ def watch_anomalies(
             for back in range(ON_SPAN):
                 over += alarm.recent >> back & 1
             if required or (alarm.over and (over >= ON_ROWS or jolted > 1)):
-                chatters = alarm.off_rows > 0 and alarm.age <= CHATTER_ROWS + 2 * alarm.off_rows
-                alarm.off_rows = min(2 * alarm.off_rows, LONGEST_OFF_ROWS) if chatters else OFF_ROWS
+                soon = CHATTER_ROWS if alarm.decisive else MARGINAL_CHATTER_ROWS
+                chatters = alarm.off_rows > 0 and alarm.age <= soon + 2 * alarm.off_rows
+                longer = alarm.off_rows + max(alarm.off_rows, min(alarm.age, CHATTER_ROWS))
+                alarm.off_rows = min(longer, LONGEST_OFF_ROWS) if chatters else OFF_ROWS
+                alarm.creeping, alarm.decisive = not alarm.decisive, required
                 alarm.open, alarm.started_at, alarm.age, alarm.under = 1, alarm.began, 0, 0
                 alarm.lead = lead if findings[row, lead].score >= OFF_SCORE else -1
                 alarm.grace, state = 0, OPENED
@@ -161,22 +171,31 @@ def watch_anomalies(
             unseen = alarm.lead >= 0 and np.isnan(findings[row, alarm.lead].score)
             frozen = unseen and REPEATING <= trouble[row, alarm.lead] <= STUCK
             unseen &= rule[row] != SUPPRESS and not frozen
-            alarm.under = alarm.under + 1 if score < OFF_SCORE and not unseen else 0
+            left = findings[row, alarm.lead].score if alarm.lead >= 0 else score
+            step = 4 if left < CLEAR_SCORE and alarm.off_rows >= MARGINAL_OFF_ROWS else 1
+            alarm.under = alarm.under + step if score < OFF_SCORE and not unseen else 0
             alarm.since_report = min(alarm.since_report + 1, 2**30)
+            if not alarm.decisive and alarm.under == alarm.off_rows:
+                alarm.off_rows = max(alarm.off_rows, MARGINAL_OFF_ROWS)
             if alarm.under >= alarm.off_rows and not alarm.grace:
                 alarm.open, alarm.began, alarm.recent, alarm.age, state = 0, 0, 0, 0, RESOLVED
                 for i in range(count):
                     ended[found, i] = extents[slot, i]
-            elif alarm.since_report >= UPDATE_ROWS and (grown >= 0 or severity > alarm.severity):
+            elif alarm.since_report >= alarm.wait and (grown >= 0 or severity > alarm.severity):
                 state = UPDATED
-            elif alarm.since_report < UPDATE_ROWS:
+            elif alarm.since_report < alarm.wait:
                 for i in range(count):  # what was reported is still unfolding
                     if suspects[slot, i].reported >= 1:
                         suspects[slot, i].reported = extents[slot, i].peak
+        if alarm.open and not alarm.decisive and (size >= MARGINAL or rule[row] == SUPPRESS):
+            alarm.decisive, alarm.off_rows = 1, OFF_ROWS if alarm.creeping else alarm.off_rows
         if state >= 0:
+            # Only what comes after a lull is a second fault, and leads its update.
+            second = alarm.since_report > alarm.wait + UPDATE_ROWS
+            alarm.wait = UPDATE_ROWS if state == OPENED else min(2 * alarm.wait, SETTLED_ROWS)
             alarm.severity, alarm.since_report = severity, 0
             _note(events[found], row, ANOMALY, state, severity, alarm.started_at)
-            events[found].lead = grown if state == UPDATED else alarm.lead
+            events[found].lead = grown if state == UPDATED and second else alarm.lead
             events[found].window_peak = alarm.window_peak
             found += 1
             for i in range(count):

@@ -9,7 +9,7 @@ from millwatch.pipeline.detectors import RESIDUAL
 from millwatch.pipeline.detectors.residual.watch import Residuals
 from millwatch.pipeline.instruments import CAUSES
 from millwatch.pipeline.rows import Rows, Transition
-from millwatch.pipeline.scorer.alarms import OFF_SCORE, RESOLVED, UPDATED
+from millwatch.pipeline.scorer.alarms import OFF_SCORE, RESOLVED
 from millwatch.pipeline.scorer.memory import Memory
 from millwatch.pipeline.scorer.windows import WindowWatch
 from millwatch.schemas.messages import AlertState, DetectorEvidence, SensorEvidence, Severity
@@ -45,7 +45,7 @@ class Scene:
         lead = int(event["lead"])
         ranked = np.argsort(-self.findings[row]["blame"], kind="stable").tolist()
         ranked = [i for i in ranked if scores[i] >= OFF_SCORE]
-        if lead >= 0 and (state == UPDATED or lead in ranked):  # an update is about what is new
+        if lead in ranked:
             ranked = [lead, *(i for i in ranked if i != lead)]
         evidence = []
         if ranked and self.residual_scores is not None:

@@ -129,6 +129,7 @@ class Scorer:
         self._tell(slot)
         if is_open and normal:
             alarm["lead"], alarm["grace"], alarm["off_rows"] = -1, 0, alarms.OFF_ROWS
+            alarm["decisive"] = 1
         return True
 
     def tune(
@@ -307,6 +308,8 @@ class Scorer:
             alarm["severity"], alarm["age"] = kept.anomaly.severity, kept.anomaly.age
             alarm["window_peak"], alarm["grace"] = episode.window_peak, self._grace_rows
             alarm["off_rows"] = alarms.OFF_ROWS
+            alarm["wait"] = alarms.UPDATE_ROWS
+            alarm["decisive"] = extents["peak"].max() >= alarms.MARGINAL
             alarm["lead"] = extents["peak"].argmax() if extents["peak"].max() >= 1 else -1
             for sensor in np.flatnonzero(extents["peak"] >= 1).tolist():
                 self._residuals.distrust(slot, sensor)

@@ -8,7 +8,8 @@ from millwatch.pipeline.detectors.residual.scoring import SHORT_GAIN, SHORT_ROWS
 LEAST_ROWS = 200  # a shorter history cannot say what is rare
 BLOCKS, USUAL = 40, 0.7  # a signal's usual peak is this quantile of its blocks' peaks
 FAULT, FRINGE = 3.5, 1.2  # usual peaks: what marks a fault, and how far out it reaches
-MOST_REPEATS = 2  # what a sensor does more often is part of its normal running
+MOST_REPEATS = 2  # of a gross episode. What a sensor does more often is normal running
+ALIKE = 0.4  # of its largest episode: a smaller one is no repeat of it
 MOST_SHARE, MOST_FAULTS, GROSS = 0.25, 3, 15.0
 SHORT_GAP = 3  # rows that a missing value is held for
 
@@ -45,8 +46,8 @@ def find_faults(signals: np.ndarray, switches: np.ndarray, least: np.ndarray) ->
     for signal in np.flatnonzero(highest > FAULT):
         size = sizes[:, signal] / max(usual[signal], 1e-9)
         own = [(size[a:b].max(), a, b) for a, b in _episodes(size > FRINGE)]
-        own = [episode for episode in own if episode[0] > FAULT]
-        if len(own) <= MOST_REPEATS:
+        own = [episode for episode in own if episode[0] > max(FAULT, highest[signal] * ALIKE)]
+        if len(own) <= (MOST_REPEATS if highest[signal] > GROSS else 1):
             found += [
                 (peak, start, end)
                 for peak, start, end in own

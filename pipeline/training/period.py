@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 from scipy import fft
+from scipy.linalg.lapack import dpbsv
 
 from millwatch.pipeline import cycles
 from millwatch.pipeline.cycles import BINS, CLOCK, MACHINE
@@ -17,11 +18,19 @@ LEAST_GAIN = 0.2  # the share of some sensor's held-out variance that the shape 
 # Following a machine bends the phase to fit the rows, so that even noise shows a weak cycle.
 MACHINE_GAIN, FEW_CYCLES_GAIN, FEW_CYCLES = 0.6, 0.8, 6
 CLOCK_LENGTHS = (DAY // 24, DAY // 3, DAY // 2, DAY, 7 * DAY)
+LEAST_LOOSENESS, LOOSENESS, LOOSER_GAIN = 3e-4, (0.03, 0.08), 0.6
+SAME_PERIOD = 0.03
+FLAT = 0.1  # of the shape's mean squared slope
+SHORT_CYCLE = 20  # rows; a shorter cycle, like a rare one, has to be plain to see
 FOLDS = 4
-SMOOTHING = (1e-3, 1.0, 300.0)  # penalties on the shape's curvature
+SMOOTHING: tuple[float, ...] = (1e-3, 1.0, 300.0)  # penalties on the shape's curvature
 
+# With the bins in the order 0, -1, 1, -2, ..., the spline's equations form a narrow band.
+_PLACE = np.minimum(2 * np.arange(BINS), 2 * (BINS - np.arange(BINS)) - 1)
+_BANDS = 5
 _BEND = np.eye(BINS) * 2 - np.roll(np.eye(BINS), 1, 0) - np.roll(np.eye(BINS), -1, 0)
-_CURVATURE = _BEND @ _BEND
+_BEND = _BEND[:, np.argsort(_PLACE)]
+_CURVATURE = np.array([np.pad(np.diag(_BEND.T @ _BEND, -k), (0, k)) for k in range(_BANDS)])
 
 
 @dataclass
@@ -50,13 +59,15 @@ def find_cycle(
     period = _period(values, time, step)
     for length in CLOCK_LENGTHS:
         usable = LEAST_ROWS * step <= length <= rows * step / (2 if length > DAY else LEAST_CYCLES)
-        suggested = period is not None and abs(period * step / length - 1) < 0.02
+        suggested = period is not None and abs(period * step / length - 1) < SAME_PERIOD
         if usable and (suggested or length >= DAY):
-            record = np.array([(CLOCK, length, length / step, 0, 1)], cycles.CYCLE)
+            record = np.array([(CLOCK, length, length / step, 0, 0, 0)], cycles.CYCLE)
             best = _better(best, _fold(values, record, local % length / length))
-    if period is not None:
+    daily = abs((best.rows or 0) / (period or 1) - 1) < SAME_PERIOD and best.record["length"] >= DAY
+    if period is not None and not daily:
         cycle = _machine_cycle(values, scaled, time, fresh, period, step)
-        if cycle.gain.max() >= (FEW_CYCLES_GAIN if rows < FEW_CYCLES * period else MACHINE_GAIN):
+        doubtful = rows < FEW_CYCLES * period or period < SHORT_CYCLE
+        if cycle.gain.max() >= (FEW_CYCLES_GAIN if doubtful else MACHINE_GAIN):
             best = _better(best, cycle)
     return best
 
@@ -119,28 +130,70 @@ def _machine_cycle(
     step: int,
 ) -> Cycle:
     """Take a shape from a few cycles, follow the history with it, and take the shape again."""
-    length = rows * step
-    record = np.array([(MACHINE, length, rows, time[0], 1)], cycles.CYCLE)
     runs = np.r_[np.flatnonzero(fresh), len(fresh)]
     start = runs[np.diff(runs).argmax()]
     few = slice(start, start + min(np.diff(runs).max(), int(max(8 * rows, 200))))
-    record["origin"] = time[start]
-    cycle = _fold(values[few], record, (time[few] - time[start]) / length % 1.0)
-    if not cycle.gain.any():
-        return cycle
-    for _ in range(1 if few.stop - few.start == len(values) else 2):
+    if len(values) < 2 * FEW_CYCLES * rows:
+        rows = _best_lag(values[few], rows)
+    length = rows * step
+    record = np.array([(MACHINE, length, rows, time[start], 0, 0)], cycles.CYCLE)
+    first = _fold(values[few], record, (time[few] - time[start]) / length % 1.0)
+    if not first.gain.any():
+        return first
+
+    slipped: list[bool] = []
+
+    def followed(shaped: Cycle, looseness: float) -> Cycle:
+        held = shaped.record.copy()
+        held["looseness"] = record["looseness"] = looseness
         tracks, offsets = np.zeros(1, cycles.TRACK), np.zeros((1, values.shape[1]), np.float32)
-        slots = np.zeros(len(time), np.int64)
         phase = cycles.follow_cycles(
-            *(cycle.record, cycle.shape[None], cycle.weights[None], tracks, offsets),
-            *(slots, time, time, scaled, fresh),
+            *(held, shaped.shape[None], shaped.weights[None], tracks, offsets),
+            *(np.zeros(len(time), np.int64), time, time, scaled, fresh),
         )
-        cycle = _fold(values, record, phase)
+        slipped.append(bool(tracks["slack"][0]))
+        return _fold(values, record, phase)
+
+    # A looser hold always fits a little better, so it has to fit much better, unless the stiff
+    # one lost the machine.
+    stiff = max(0.03 * (rows / len(values)) ** 1.5, LEAST_LOOSENESS)
+    cycle, trying = followed(first, stiff), first
+    for looseness in LOOSENESS:
+        trying = followed(trying, looseness)
+        if _left(trying, cycle) > 1:
+            break
+        trying = followed(trying, looseness)  # its first shape was blurred
+        if _left(trying, cycle) > (1 if slipped[0] and len(slipped) == 3 else LOOSER_GAIN):
+            break
+        cycle = trying
+    phase = cycle.phase
     turns = np.diff(phase)[~fresh[1:]] - np.diff(time)[~fresh[1:]] / length
-    pace = 1 + ((turns + 0.5) % 1 - 0.5).clip(-0.2 / rows, 0.2 / rows).mean() * rows
+    pace = 1 + ((turns + 0.5) % 1 - 0.5).clip(-0.1, 0.1).mean() * rows
     cycle.record["length"], cycle.record["rows"] = length / pace, rows / pace
     cycle.record["origin"] = time[-1] - round(phase[-1] * length / pace)
     return cycle
+
+
+def _left(new: Cycle, old: Cycle) -> float:
+    """What one cycle leaves unexplained, as a share of what another does."""
+    follows = np.maximum(new.gain, old.gain) >= LEAST_GAIN
+    ratios = ((1.001 - new.gain) / (1.001 - old.gain))[follows]
+    return float(np.exp(np.log(ratios).mean())) if follows.any() else 1.0
+
+
+def _best_lag(values: np.ndarray, rows: float) -> float:
+    """The period near `rows` at which unbroken rows best repeat: a few cycles blur the spectrum."""
+    turns = max(int(len(values) / rows - 1), 1)
+    lags = np.arange(int(0.95 * turns * rows), int(1.05 * turns * rows) + 2)
+    if len(lags) < 3 or lags[-1] >= len(values) - LEAST_ROWS:
+        return rows
+    lags = lags[:: len(lags) // 40 + 1]
+    misses = np.array([(values[lag:] - values[:-lag]).var(0) for lag in lags])
+    misses = np.log(misses + 1e-6).sum(1)
+    at = int(np.clip(misses.argmin(), 1, len(lags) - 2))
+    before, least, after = misses[at - 1 : at + 2]
+    between = np.clip((before - after) / max(2 * (before - 2 * least + after), 1e-9), -1, 1)
+    return float(lags[at] + between * (lags[1] - lags[0])) / turns
 
 
 def _fold(values: np.ndarray, record: np.ndarray, phase: np.ndarray) -> Cycle:
@@ -151,29 +204,32 @@ def _fold(values: np.ndarray, record: np.ndarray, phase: np.ndarray) -> Cycle:
     # Whole cycles take turns in the folds, so that slow drift does not pass for a poor shape.
     block = max(int(np.ceil(record["rows"][0])), 1)
     fold = np.arange(rows) // block % FOLDS
-    grams, sums = np.zeros((FOLDS, BINS, BINS)), np.zeros((FOLDS, BINS, count))
-    _accumulate(fold, at, part, values, grams, sums)
+    grams, sums = np.zeros((FOLDS, _BANDS, BINS)), np.zeros((FOLDS, BINS, count))
+    _accumulate(fold, _PLACE[at], _PLACE[after], part, values, grams, sums)
     grams = np.concatenate([grams.sum(0) - grams, grams.sum(0, keepdims=True)])
     sums = np.concatenate([sums.sum(0) - sums, sums.sum(0, keepdims=True)])
 
     total = np.maximum((values**2).mean(0), 1e-12)
     shape, level, left = np.zeros((BINS, count)), np.zeros(values.shape), total * 0.95
-    for penalty in SMOOTHING:
-        shapes = np.linalg.solve(grams + penalty * _CURVATURE + 1e-6 * np.eye(BINS), sums)
+    penalties = SMOOTHING
+    if record["kind"] == MACHINE:  # a follower would lock on to any ripple between rows
+        width = max(0.4 * BINS / record["rows"][0], 0.8)  # in bins
+        penalties = tuple(rows / BINS * (width * wider) ** 4 for wider in (1, 2, 5))
+    for penalty in penalties:
+        bands = grams + penalty * _CURVATURE
+        bands[:, 0] += 1e-6
+        solved = [dpbsv(band, one, lower=1)[1] for band, one in zip(bands, sums, strict=True)]
+        shapes = np.array(solved)[:, _PLACE]
         held_out = shapes[fold, at] * (1 - part[:, None]) + shapes[fold, after] * part[:, None]
         error = ((values - held_out) ** 2).mean(0)
         wins = error < left
-        shape[:, wins], level[:, wins], left[wins] = (
-            shapes[FOLDS][:, wins],
-            held_out[:, wins],
-            error[wins],
-        )
+        shape, level = np.where(wins, shapes[FOLDS], shape), np.where(wins, held_out, level)
+        left = np.minimum(error, left)
     follows = shape.any(0)
     weights = np.where(follows, 1 / np.maximum(left, 1e-4), 0).astype(np.float32)
-    record = record.copy()
-    slopes = (np.roll(shape, -1, 0) - shape) * BINS
-    record["steepness"] = max((weights * slopes**2).sum(1).mean(), 1e-6)
     gain = np.where(follows, 1 - left / total, 0)
+    record = record.copy()
+    record["flat"] = FLAT * (weights * ((np.roll(shape, -1, 0) - shape) * BINS) ** 2).sum(1).mean()
     return Cycle(record, shape.astype(np.float32), weights, phase, level, gain)
 
 
@@ -181,17 +237,17 @@ def _fold(values: np.ndarray, record: np.ndarray, phase: np.ndarray) -> Cycle:
 def _accumulate(
     fold: np.ndarray,
     at: np.ndarray,
+    after: np.ndarray,
     part: np.ndarray,
     values: np.ndarray,
     grams: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     for row in range(len(fold)):
-        k, a, b, w = fold[row], at[row], (at[row] + 1) % BINS, part[row]
-        grams[k, a, a] += (1 - w) ** 2
-        grams[k, b, b] += w * w
-        grams[k, a, b] += w * (1 - w)
-        grams[k, b, a] += w * (1 - w)
+        k, a, b, w = fold[row], at[row], after[row], part[row]
+        grams[k, 0, a] += (1 - w) ** 2
+        grams[k, 0, b] += w * w
+        grams[k, abs(a - b), min(a, b)] += w * (1 - w)
         for i in range(values.shape[1]):
             sums[k, a, i] += (1 - w) * values[row, i]
             sums[k, b, i] += w * values[row, i]

@@ -8,7 +8,7 @@ import numpy as np
 from millwatch.pipeline import instruments
 from millwatch.pipeline.detectors import RESIDUAL
 from millwatch.pipeline.detectors.residual import fitting, scoring
-from millwatch.pipeline.detectors.residual.regression import relate
+from millwatch.pipeline.detectors.residual.regression import fit_relations
 from millwatch.pipeline.detectors.residual.watch import Residuals
 from millwatch.pipeline.detectors.window import Arrays, Plan, Series
 from millwatch.pipeline.rows import History
@@ -56,7 +56,9 @@ def study(history: History, settings: Settings, timezone: str) -> Study:
     history = history.only(np.ones(len(history.time), bool))
     read = _read(history, timezone)
     now, watched = read.sample.now, read.sample.watched
-    signals = np.hstack([now[:, watched], relate(now)[1][:, watched]])
+    # A fault bends the cycle's shape as well, so the relations here are fitted without it.
+    unrelated = fit_relations(now + read.cycle.level)[1]
+    signals = np.hstack([now[:, watched], unrelated[:, watched]])
     switches = np.nan_to_num(read.scaled[:, read.instruments["kind"] == instruments.SWITCH])
     faulty = cleaning.find_faults(signals, switches, np.tile(read.sample.least[watched], 2))
     faulty &= read.whole
@@ -67,9 +69,11 @@ def study(history: History, settings: Settings, timezone: str) -> Study:
         read = _read(history, timezone)
 
     budget = thresholds.rows_per_alert(history.step, settings) / thresholds.RESIDUAL_SHARE
+    # A shape that was taken from few cycles will fit the next ones less well.
+    widening = 1 + (read.cycle.weights > 0) * (read.cycle.rows or 0) / len(history.time)
     residual = fitting.fit(
         read.sample,
-        lambda scores: thresholds.sensor_thresholds(scores, read.sample.watched, budget),
+        lambda scores: thresholds.sensor_thresholds(scores, read.sample.watched, budget) * widening,
     )
     residual["shapes"] = read.cycle.shape
     profile = {

@@ -14,10 +14,11 @@ TRUSTED_FACTOR, STUCK_FACTOR = 2, 9  # times the history's longest run of equal 
 LEAST_STUCK_RUN = 24
 STILL_RUN = 8
 RESTING = 0.1  # a tag that changes in fewer of its rows mostly stands still
+NARROW = 0.005  # of its level: a tag with less spread may come rounded to three digits
 ONE_STEP = 1.5  # steps of its resolution: a tag that mostly stands still may move less unremarked
 STILL_SHARE = 0.02  # a tag that stands still for this much of its history is never called stuck
 
-_NEVER_STUCK = np.inf, np.inf, np.nan
+_NEVER_STUCK = np.inf, np.inf, np.nan, np.nan
 
 
 def survey(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +72,10 @@ def _survey(column: np.ndarray) -> tuple[tuple, float]:
     starts = np.flatnonzero(np.r_[True, changes != 0, True])
     longest, held = np.diff(starts).max(), known[starts[np.diff(starts).argmax()]]
     rest = held if longest > 2 and held in (least, most, 0) else np.nan
-    runs = TRUSTED_FACTOR * longest, max(STUCK_FACTOR * longest, LEAST_STUCK_RUN), rest
+    rounding = 10 ** np.ceil(np.log10(known.std() / 3))
+    if known.std() > NARROW * abs(known.mean()) or gaps.min() > rounding / 100:
+        rounding = np.nan
+    runs = TRUSTED_FACTOR * longest, max(STUCK_FACTOR * longest, LEAST_STUCK_RUN), rest, rounding
     if longest > max(STILL_SHARE * len(known), STILL_RUN):
         runs = _NEVER_STUCK
     resting = np.count_nonzero(changes) < RESTING * len(changes)

@@ -23,8 +23,9 @@ TAIL, NORMAL_TAIL = 0.999, 3.3  # a quantile of sizes, and a normal distribution
 CLIP = 2.2  # limits of the short average; one row then lifts it half way to its limit
 DRIFT = 10.0  # standard deviations that a slow baseline may follow
 HOLD = 4.0  # standard deviations of a signal's own swings: a smaller step is followed
-MOST_FICKLE = 1.5  # where the level wanders, the size of its steps and its noise do too
+MOST_FICKLE = 2.0  # where the level wanders, the size of its steps and its noise do too
 LEAST_SPREAD = 1.2  # twice what white noise gives: real noise comes and goes
+PROVEN = 0.1  # a relation that leaves much less of the changes is beyond doubt
 LEAST_JOLT = 2.0  # limits
 SLOW, QUICK = slice(QUICK_LEVEL), slice(QUICK_LEVEL, None)
 
@@ -49,6 +50,13 @@ def fit(sample: Sample, thresholds_for: Callable[[np.ndarray], np.ndarray]) -> A
     raw = np.stack([now, unrelated], 2).astype(np.float32)
     swing, looks = trends.slowness(raw)
     wanders = looks[:, 0] < trends.WANDERS
+    # A relation inherits the level's swings, as far as it fails to explain the level's changes.
+    means = trends.block_means(raw)
+    changes, noise = np.diff(means, axis=0).var(0), np.diff(unrelated, axis=0).var(0)
+    unexplained = changes[:, 1] - 1.5 * noise * len(means) / rows
+    unproven = np.clip(unexplained / np.maximum(changes[:, 0], 1e-30), 0, 1)
+    unproven *= np.minimum(unproven / PROVEN, 1)
+    swing[:, 1] = np.maximum(swing[:, 1], unproven * swing[:, 0])
 
     # The residuals as the kernel would find them, had it never seen these rows.
     quick, age = average(raw, QUICK_GAIN, fresh), trends.ages(fresh)
@@ -61,7 +69,7 @@ def fit(sample: Sample, thresholds_for: Callable[[np.ndarray], np.ndarray]) -> A
     forecasts *= np.resize(sample.moving, forecasts.shape[1])
 
     floor = LEAST_SCALE * now.std(0) + 1e-6
-    scales, scores = _track_scales(tracks, floor)
+    scales, scores = _track_scales(tracks, floor, unproven)
     # A steady bias in the forecast, as a leak gives a tank, says more than the level only here.
     smooth = ~wanders & (errors.var(0) < now.var(0) / 4)
     usual, forecast_scales, forecast_scores = _forecast_scales(errors, floor, smooth)
@@ -100,7 +108,9 @@ def slow_fault(profile: Arrays) -> np.ndarray:
     return (limits["reach"] + np.abs(limits["start"]) + 1 / limits["long"]).min(1)
 
 
-def _track_scales(tracks: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _track_scales(
+    tracks: np.ndarray, floor: np.ndarray, unproven: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The usual size (views, sensors, TRACKS) of each view, and each reading's largest score."""
     row = np.maximum(_scale(tracks), floor[:, None])
     clip = CLIP * HOLD * np.maximum(_scale(average(tracks, SHORT_GAIN)), row * _white(SHORT_GAIN))
@@ -110,10 +120,7 @@ def _track_scales(tracks: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np
     scales[0], scales[1] = row, np.maximum(_scale(short), row * _white(SHORT_GAIN))
     scales[2, :, SLOW] = np.maximum(_scale(long), row[:, SLOW] * _white(LONG_GAIN))
 
-    # A relation inherits the doubt about the level, as far as it fails to explain its changes.
     doubt = trends.doubt(tracks)
-    changes = np.diff(trends.block_means(tracks[:, :, SLOW]), axis=0).var(0)
-    unproven = np.minimum(changes[:, 1] / np.maximum(changes[:, 0], 1e-30), 1)
     doubt[:, 1] = np.maximum(doubt[:, 1], unproven * doubt[:, 0])
     scales = np.sqrt(scales**2 + doubt, dtype=np.float32)
 

@@ -25,7 +25,8 @@ CALM = f32(0.8)  # a sensor teaches its slow baselines only under this score
 COMMIT_ROWS = 32  # and only once so many more rows have stayed under it
 QUICK_COMMIT_ROWS = 8
 SETTLING_ROWS = 16  # after a start, until the quick baselines are known
-WINDUP = f32(1.3)  # an average keeps no more than this score unless the newest rows bear it out
+WINDUP = f32(1.1)  # an average keeps no more than this score unless the newest rows bear it out
+SPREAD_WINDUP = f32(2)  # the size of noise is itself noisy
 SLACK = f32(0.3)  # of a limit: about two standard deviations
 RECOVERED = f32(0.2)  # of a fault's size: what is left is followed, like drift
 ERROR_CLIP = f32(3)  # the most that one forecast error counts in an average, as a score
@@ -68,6 +69,7 @@ SENSOR = record(
     now="f4",
     lag1="f4",
     lag2="f4",
+    offset="f4",  # what followed drift adds to the forecast's errors
     bias="f4",
     spread="f4",
     last="f4",
@@ -157,7 +159,7 @@ def score_rows(
                 forecast += forecasts[slot, i, j] * past[j]
             recent = now[i] if age == 1 else tracks[slot, i, QUICK_LEVEL].learning
             fast[i] = now[i] - habits[slot, i].wanders * recent
-            unrelated[i], errors[i] = now[i] - related, fast[i] - forecast
+            unrelated[i], errors[i] = now[i] - related, fast[i] - forecast - state.offset
             for t in (RELATION, QUICK_RELATION):
                 away = abs(unrelated[i] - tracks[slot, i, t].baseline)
                 uneasy |= away * limits[slot, i, t].row >= CALM
@@ -194,10 +196,22 @@ def score_rows(
                 if i != suspect and usable[i]:
                     if not chosen[i]:
                         unrelated[i] += relations[slot, i, suspect] * repair
-                    passed_on = ZERO
+                    passed_on, lasting = ZERO, ZERO
                     for j in range(suspect, forecasts.shape[2], count):
                         passed_on += forecasts[slot, i, j] * past[j]
-                    errors[i] -= _clip(errors[i], abs(passed_on))
+                        lasting += forecasts[slot, i, j] * repair
+                    errors[i] -= _clip(errors[i], max(abs(passed_on), abs(lasting)))
+
+        # Where several sensors have left their levels, the relations say nothing.
+        moved = 0
+        for i in range(count if uneasy else 0):
+            track, limit = tracks[slot, i, LEVEL], limits[slot, i, LEVEL]
+            size = max(abs(now[i] - track.baseline) * limit.row, abs(track.short) * limit.short)
+            chosen[i] = size >= ONE and usable[i] > 0 and habits[slot, i].watched > 0
+            moved += chosen[i] > 0
+        for i in range(count if moved > 1 else 0):
+            if not chosen[i]:
+                errors[i], findings[row, i].blame = 0, 0
 
         # 4. Score each track row by row and through its averages.
         asset.uneasy = 0
@@ -205,11 +219,15 @@ def score_rows(
             state, habit, finding = sensors[slot, i], habits[slot, i], findings[row, i]
             judged = usable[i] > 0 and habit.watched > 0
             weight = ONE if judged else ZERO
-            score, news, jolt, view = ZERO, ZERO, ZERO, 0
+            score, news, jolt, view, recovering = ZERO, ZERO, ZERO, 0, False
             for t in range(TRACKS):
                 track, limit = tracks[slot, i, t], limits[slot, i, t]
                 raw = unrelated[i] if t % 2 else now[i]
                 quick = t >= QUICK_LEVEL
+                if t % 2 and moved > 1:
+                    track.short = track.long = finding.residuals[t] = 0
+                    track.worst = tracks[slot, i, LEVEL].worst
+                    continue
                 if quick and age <= SETTLING_ROWS and track.anchor == ZERO and usable[i]:
                     track.learning += (raw - track.learning) / f32(age)
                     track.baseline = track.staged = track.learning
@@ -236,6 +254,7 @@ def score_rows(
                         max(abs(residual), abs(track.short), ONE / limit.short)
                         < RECOVERED * track.worst
                     ):
+                        recovering = True
                         track.baseline += SHORT_GAIN * residual
                         if not quick:
                             track.baseline = _clip(track.baseline, limit.reach)
@@ -267,10 +286,10 @@ def score_rows(
                     track.home = track.baseline
                 held = quick and size >= ONE and max(abs(residual), abs(track.short)) >= limit.hold
                 slow = tracks[slot, i, t % 2].baseline
-                if held and abs(raw - slow) > abs(track.baseline - slow):
+                if held and abs(raw - slow) > max(abs(track.baseline - slow), limit.hold):
                     track.baseline += _clip(raw - track.baseline, limit.reach)
                     track.staged = track.learning = track.baseline
-                elif quick and usable[i] and not suppressed[row]:
+                elif quick and not suppressed[row]:
                     track.learning += QUICK_GAIN * (raw - track.learning)
                     if age % QUICK_COMMIT_ROWS == 0:
                         track.baseline, track.staged = track.staged, track.learning
@@ -282,8 +301,9 @@ def score_rows(
             bias = _clip(counted * habit.bias_gain, ERROR_CLIP) if score < ONE else ZERO
             bias = state.bias + LONG_GAIN * (bias - state.bias)
             spread = min((abs(counted) - habit.spread) * habit.spread_gain, ERROR_CLIP)
+            spread = spread if score < ONE else min(spread, SPREAD_WINDUP)
             spread = state.spread + SPREAD_GAIN * (spread - state.spread)
-            state.bias, state.spread = _clip(bias, WINDUP), min(spread, WINDUP)
+            state.bias, state.spread = _clip(bias, WINDUP), min(spread, SPREAD_WINDUP)
             size = max(alone, abs(bias), spread)
             if score < ONE:  # or else the forecast only repeats what a track has shown
                 news = max(news, size)
@@ -293,6 +313,7 @@ def score_rows(
                 score = max(score, size)
 
             shown = view // VIEWS if score >= CALM and view < FORECAST * VIEWS else habit.shown
+            shown -= shown % 2 if moved > 1 else 0
             finding.residuals[FORECAST] = error
             finding.score = score if judged else np.nan
             finding.news, finding.jolt, finding.view = min(news, score), jolt * habit.jolt, view
@@ -319,11 +340,17 @@ def score_rows(
             # 7. Delayed commit of the slow baselines.
             calm = score < CALM and not (suppressed[row] or asset.held or age == 1)
             state.calm_rows = state.calm_rows + (usable[i] > 0) if calm else 0
+            if recovering:
+                state.offset += SHORT_GAIN * _clip(error, SLACK / habit.forecast)
+            elif spread >= CALM and error * state.offset < 0:  # it may be the offset that is wrong
+                state.offset += SHORT_GAIN * _clip(error, abs(state.offset))
+            elif calm:
+                state.offset += limits[slot, i, RELATION].follow * error
             for t in range(QUICK_LEVEL):
                 track = tracks[slot, i, t]
                 if not calm:
                     track.staged = track.learning = track.baseline
-                elif usable[i]:
+                elif usable[i] and not (t and moved > 1):
                     raw = unrelated[i] if t else now[i]
                     track.learning += limits[slot, i, t].follow * (raw - track.learning)
                     if state.calm_rows == COMMIT_ROWS:
