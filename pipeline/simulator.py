@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from millwatch.pipeline.readings import Readings
+from millwatch.pipeline.rows import History
 from millwatch.schemas.errors import Refusal
 from millwatch.schemas.times import SECOND
 
@@ -93,6 +94,16 @@ class Plant:
             self.values(start, rows, faults).ravel(),
             dict(UNITS),
         )
+
+    def histories(self, start: int, rows: int) -> list[History]:
+        """Healthy rows for `fit`. They are on their grid already."""
+        time = start + self.step * np.arange(rows, dtype=np.int64)
+        values = self.values(start, rows)[:, :, np.argsort(SENSORS)]
+        sensors, fresh = tuple(sorted(SENSORS)), time == start
+        return [
+            History(asset, sensors, self.step, time, values[:, pump].copy(), fresh, dict(UNITS))
+            for pump, asset in enumerate(self.assets)
+        ]
 
     def values(self, start: int, rows: int, faults: Sequence[Fault] = ()) -> np.ndarray:
         """The same readings as an array (rows, pumps, sensors)."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
@@ -25,7 +26,6 @@ from millwatch.agents.model_store import publish_model
 from millwatch.agents.outputs import alert_steps, receipts
 from millwatch.agents.publishing import publish_readings
 from millwatch.agents.terminal import print_alert
-from millwatch.pipeline.history import histories
 from millwatch.pipeline.simulator import Fault, FaultKind, Plant
 from millwatch.pipeline.training.fit import fit
 from millwatch.schemas.commands import Deploy
@@ -137,12 +137,15 @@ def _start_console(parts: ExitStack, settings: Settings, port: int | None) -> st
 
 
 def _train_and_deploy(settings: Settings, plant: Plant, check_worker: Callable[[], None]) -> None:
-
-    print(f"Training on {HISTORY_ROWS:,} rows of history from each of {PUMPS} pumps.", flush=True)
+    # Those that `fit` chooses for these pumps. Named, they need no trial, and training is quicker.
+    detectors = ["residual", "cyfa-phase"] if find_spec("torch") else ["residual"]
+    settings.detection.detectors = detectors
+    history = f"{HISTORY_ROWS:,} rows of history from each of {PUMPS} pumps"
+    print(f"Training {' and '.join(detectors)} on {history}.", flush=True)
     first = simulation.present(plant) - (HISTORY_ROWS + BACKFILL_ROWS) * plant.step
     with progress_bar() as progress:
         progress("Training", 0)
-        model = fit(histories([plant.readings(first, HISTORY_ROWS)], settings), settings, progress)
+        model = fit(plant.histories(first, HISTORY_ROWS), settings, progress)
     print(f"Deploying model {model.version}.", flush=True)
     publish_model(settings, model)
     command = Deploy(id="demo", by="demo", at=datetime.now(UTC), model=model.version)
@@ -156,7 +159,6 @@ def _train_and_deploy(settings: Settings, plant: Plant, check_worker: Callable[[
 
 @contextmanager
 def _running(settings: Settings, plant: Plant) -> Iterator[Future[int]]:
-
     origin, stop = simulation.present(plant), threading.Event()
     batches = simulation.running(
         plant,

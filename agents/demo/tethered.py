@@ -1,4 +1,4 @@
-"""`millwatch`, ending when its standard input closes: even a killed demo leaves no worker."""
+"""The demo's worker. It ends when its standard input closes: even a killed demo leaves none."""
 
 import os
 import sys
@@ -12,6 +12,18 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
+def _rehearse() -> None:
+    """After an install the kernels take half a minute to compile: do that while the demo trains."""
+    from millwatch.pipeline.backtest import replay
+    from millwatch.pipeline.simulator import CYCLE_ROWS, Plant
+    from millwatch.schemas.settings import Settings
+
+    settings = Settings()
+    rows = settings.detection.cold_start_rows + CYCLE_ROWS
+    list(replay([Plant(pumps=1).readings(0, rows)], None, settings))
+
+
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _rehearse()
     main()

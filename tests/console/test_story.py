@@ -8,15 +8,12 @@ import msgspec
 from playwright.sync_api import expect
 
 from millwatch.agents.forward.service import forward_alerts
-from millwatch.pipeline.history import histories
 from millwatch.pipeline.simulator import CYCLE_ROWS, Fault, Plant
 from millwatch.pipeline.training.fit import fit
 from millwatch.schemas.settings import AssetSettings, DetectionSettings
 from tests.console.operator import give, run
 from tests.forward.alertmanager import Alertmanager
 from tests.worker.harness import Reader, Worker, native, produce, quick, wait_for
-
-HISTORY_ROWS = 3000
 
 
 class Stream:
@@ -38,10 +35,10 @@ class Stream:
         assert not any(score["alerting"] for score in scores if score["asset"] == "P102")
         return [score for score in scores if score["asset"] == "P101"][-rows:]
 
-    def fit(self, path, rows=HISTORY_ROWS, **detection):
-        settings = msgspec.structs.replace(self._settings, detection=DetectionSettings(**detection))
-        past = self.plant.readings(self.began - rows * self.plant.step, rows)
-        model = fit(histories([past], settings), settings)
+    def fit(self, path, rows, *detectors):
+        detection = DetectionSettings(detectors=list(detectors))
+        settings = msgspec.structs.replace(self._settings, detection=detection)
+        model = fit(self.plant.histories(self.began - rows * self.plant.step, rows), settings)
         model.save(path)
         return model.version
 
@@ -77,8 +74,8 @@ def test_an_alert_is_answered_once_and_for_all_and_models_change_under_an_open_o
             return run(*arguments, "--config", worker.config)
 
         stream = Stream(settings, scores)
-        old = stream.fit(tmp_path / "old.model")
-        new = stream.fit(tmp_path / "new.model", rows=2000, detectors=["residual"])
+        old = stream.fit(tmp_path / "old.model", 3000, "residual", "cyfa-phase")
+        new = stream.fit(tmp_path / "new.model", 2000, "residual")
         assert old != new
         worker.ready()
         millwatch("deploy", tmp_path / "old.model")

@@ -3,8 +3,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from millwatch.pipeline.history import histories
 from millwatch.pipeline.simulator import CYCLE_ROWS, FAULT_KINDS, SENSORS, Fault, Plant
 from millwatch.schemas.errors import Refusal
+from millwatch.schemas.settings import Settings
+from millwatch.schemas.times import SECOND
 
 START = 1_780_000_000_000_000
 
@@ -65,3 +68,9 @@ def test_a_fault_moves_its_own_sensors_on_its_own_pump_while_it_lasts(kind, move
 def test_a_fault_on_a_pump_that_does_not_exist_is_refused():
     with pytest.raises(Refusal, match="P101 to P103"):
         Plant(3).values(START, 1, [Fault("P999", "stuck_valve", START)])
+
+
+def test_its_histories_are_those_that_fit_would_make_of_its_readings():
+    plant, start = Plant(pumps=2, step_seconds=0.2), 1_700_000_000 * SECOND
+    aligned = histories([plant.readings(start, 50)], Settings())
+    np.testing.assert_equal(list(map(vars, plant.histories(start, 50))), list(map(vars, aligned)))
