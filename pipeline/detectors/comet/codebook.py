@@ -7,6 +7,7 @@ from millwatch.pipeline.detectors.comet.patches import NEIGHBOURS, SCALE_OF, WID
 
 QUANTISATION_SHARE = 0.6  # beside the neighbours' distance, as in the article
 CODE_RATE = 0.1  # how far a code moves towards an embedding that passes the gate
+LEAST_SIGMA = 0.01  # the codes of a machine that never moved differ only by rounding
 HEALTH_RATE = 0.02  # per lesson
 
 
@@ -69,7 +70,7 @@ def memory_scores(codes: np.ndarray, seen: np.ndarray) -> np.ndarray:
     apart = ((codes[:, :, None] - codes[:, None, seen]) ** 2).sum(0)
     order = np.argsort(apart, 1, kind="stable")[:, :NEIGHBOURS]
     nearest = np.take_along_axis(apart, order, 1)
-    sigma = np.median(nearest, 1) + 1e-6
+    sigma = np.maximum(np.median(nearest, 1), LEAST_SIGMA)
     return (nearest / ((sigma[:, None] + sigma[seen][order]) / 2)).mean(1)
 
 
