@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from millwatch.pipeline.detectors.residual.scoring import RESIDUALS
+from millwatch.pipeline.detectors.residual.scoring import RELATION, RESIDUALS
 from millwatch.pipeline.instruments import REPEATING, STUCK
 from millwatch.pipeline.rows import REQUIRE, SUPPRESS
 from millwatch.pipeline.stacks import record
@@ -16,8 +16,8 @@ OPENED, UPDATED, RESOLVED = range(3)
 ON_ROWS, ON_SPAN = 3, 8
 OFF_SCORE = 0.8  # an open alert counts rows under this score
 OFF_ROWS = 3  # and resolves after so many in a row
-# A fault that creeps through the threshold would chatter. An alert that has stayed MARGINAL takes
-# longer to resolve, and reopening soon after the last alert at least doubles the delay.
+# Noise, and a fault that creeps through the threshold, would chatter. So an alert that swings both
+# ways or stays MARGINAL takes longer to resolve, and reopening soon at least doubles the delay.
 MARGINAL, MARGINAL_OFF_ROWS = 2.0, 16
 CLEAR_SCORE = 0.55  # rows with its lead under this run a long delay down four times as fast
 CHATTER_ROWS, MARGINAL_CHATTER_ROWS = 30, 300
@@ -175,8 +175,12 @@ def watch_anomalies(
             step = 4 if left < CLEAR_SCORE and alarm.off_rows >= MARGINAL_OFF_ROWS else 1
             alarm.under = alarm.under + step if score < OFF_SCORE and not unseen else 0
             alarm.since_report = min(alarm.since_report + 1, 2**30)
-            if not alarm.decisive and alarm.under == alarm.off_rows:
-                alarm.off_rows = max(alarm.off_rows, MARGINAL_OFF_ROWS)
+            if alarm.under == alarm.off_rows:
+                extent = extents[slot, max(alarm.lead, 0)]
+                low, high = -extent.low[RELATION], extent.high[RELATION]
+                noisy = alarm.age > CHATTER_ROWS and 2 * min(low, high) > max(low, high)
+                if not alarm.decisive or (noisy and alarm.lead >= 0 and rule[row] != SUPPRESS):
+                    alarm.off_rows = max(alarm.off_rows, MARGINAL_OFF_ROWS * (1 + noisy))
             if alarm.under >= alarm.off_rows and not alarm.grace:
                 alarm.open, alarm.began, alarm.recent, alarm.age, state = 0, 0, 0, 0, RESOLVED
                 for i in range(count):

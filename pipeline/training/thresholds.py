@@ -12,7 +12,7 @@ from millwatch.schemas.settings import Settings
 from millwatch.schemas.times import DAY
 
 MONTH = 30 * DAY
-RESIDUAL_SHARE = 0.75  # of the budget; the window detectors share the rest
+RESIDUAL_SHARE = 0.5  # of the budget; the window detectors share the rest
 TAIL_START, TAIL_SCALE = 3.2, 0.33  # where a normal tail begins, and its mean excess from there
 TAIL_ROWS = 40  # the largest of an asset's many scores gets there about once in so many rows
 PRIOR_PEAKS = 8  # the normal tail counts as this many peaks

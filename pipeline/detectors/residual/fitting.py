@@ -53,7 +53,8 @@ def fit(sample: Sample, thresholds_for: Callable[[np.ndarray], np.ndarray]) -> A
     # A relation inherits the level's swings, as far as it fails to explain the level's changes.
     means = trends.block_means(raw)
     changes, noise = np.diff(means, axis=0).var(0), np.diff(unrelated, axis=0).var(0)
-    unexplained = changes[:, 1] - 1.5 * noise * len(means) / rows
+    noise = np.minimum(1.5 * noise * len(means) / rows, PROVEN / 2 * changes[:, 0])
+    unexplained = changes[:, 1] - noise
     unproven = np.clip(unexplained / np.maximum(changes[:, 0], 1e-30), 0, 1)
     unproven *= np.minimum(unproven / PROVEN, 1)
     swing[:, 1] = np.maximum(swing[:, 1], unproven * swing[:, 0])

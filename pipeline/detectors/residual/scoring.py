@@ -63,7 +63,7 @@ TRACK = record(
     anchor="f4",  # the part of the residual that is no longer news
     news="f4",
     worst="f4",  # the largest anchor of this excursion
-    home="f4",  # a quick baseline before its last step: going back there is no fault
+    home="f4",  # the baseline before a fault moved it: going back there is no fault
 )
 SENSOR = record(
     now="f4",
@@ -255,11 +255,18 @@ def score_rows(
                         < RECOVERED * track.worst
                     ):
                         recovering = True
+                        track.home = track.baseline if np.isnan(track.home) else track.home
                         track.baseline += SHORT_GAIN * residual
                         if not quick:
                             track.baseline = _clip(track.baseline, limit.reach)
                         track.staged = track.learning = track.baseline
                         track.long += SHORT_GAIN * (clipped - track.long)
+                    elif not quick and (track.home - track.baseline) * residual > 0:
+                        # And it may take its time: the rest of the way home is no fault either.
+                        way = abs(track.home - track.baseline)
+                        track.baseline += _clip(SHORT_GAIN * residual, way)
+                        track.staged = track.learning = track.baseline
+                        track.home = track.home if way * limit.long > SLACK else np.nan
                     borne = abs(residual) + SLACK / limit.row
                     track.short = _clip(track.short, max(WINDUP / limit.short, borne))
                     borne = abs(track.short) + SLACK / limit.short
@@ -301,7 +308,7 @@ def score_rows(
             bias = _clip(counted * habit.bias_gain, ERROR_CLIP) if score < ONE else ZERO
             bias = state.bias + LONG_GAIN * (bias - state.bias)
             spread = min((abs(counted) - habit.spread) * habit.spread_gain, ERROR_CLIP)
-            spread = spread if score < ONE else min(spread, SPREAD_WINDUP)
+            spread = spread if score < ONE else min(spread, WINDUP)
             spread = state.spread + SPREAD_GAIN * (spread - state.spread)
             state.bias, state.spread = _clip(bias, WINDUP), min(spread, SPREAD_WINDUP)
             size = max(alone, abs(bias), spread)
