@@ -41,7 +41,7 @@ function alertPage() {
     evidence.hidden = !evidence.firstChild;
     const steps = episode.steps.map((step) =>
       el("tr", el("td", clock.short(step.timestamp)), el("td.soft", step.state), el("td", badge(step.severity, true)),
-        el("td.text", headline({ ...latest, ...step }))));
+        el("td.text", headline({ ...latest, ...step }).replace(/, since [-\d: ]+$/, ""))));
     update(foot,
       panel("History", [], table(["Time", "Step", "Severity", "What"], steps.reverse())),
       panel("Commands", [], commandTable(asset.entries.filter((entry) => entry.alert_id === latest.alert_id))));
