@@ -26,10 +26,10 @@ encode = _ENCODER.encode
 def cloud_event(kind: str) -> list[Any]:
     """The CloudEvents headers (binary mode) of a kind of message, all but its id."""
     return [
-        (b"ce_specversion", b"1.0"),
-        (b"ce_type", f"millwatch.{kind}.v1".encode()),
-        (b"ce_source", b"/millwatch"),
-        (b"content-type", b"application/json"),
+        ("ce_specversion", b"1.0"),
+        ("ce_type", f"millwatch.{kind}.v1".encode()),
+        ("ce_source", b"/millwatch"),
+        ("content-type", b"application/json"),
     ]
 
 
@@ -101,10 +101,10 @@ class Outbox(Sender):
 
     def scores(self, scores: list[Score], partitions: list[int]) -> None:
         topic, produce, headers = self.topics.scores, self.producer.produce, cloud_event("score")
-        headers.append((b"ce_id", ""))
+        headers.append(("ce_id", ""))
         values = _ENCODER.encode_lines(scores).split(b"\n")  # JSON has no raw line break
         for score, value, partition in zip(scores, values, partitions, strict=False):
-            headers[-1] = (b"ce_id", score.id)
+            headers[-1] = ("ce_id", score.id)
             try:
                 produce(topic, value, score.asset, partition, None, None, 0, headers)
             except (BufferError, KafkaException):
