@@ -41,6 +41,7 @@ YOUNG_OBJECTS = 100_000  # between collections: more than a fetch makes, and the
 def run(settings: Settings) -> NoReturn:
     # Our subclasses of Faust's services would log their every start under our name.
     logging.getLogger(internals.__name__).setLevel(logging.getLogger("faust").getEffectiveLevel())
+    logging.getLogger(internals.__name__).addFilter(lambda r: "sensor state" not in r.getMessage())
     logging.getLogger("librdkafka").addFilter(lambda r: "gapless.guarantee" not in r.getMessage())
     probes = Probes()
     server = serve(settings.worker.host, settings.worker.port, probes)
@@ -190,6 +191,12 @@ class Service:
             committed = await consumer.committed(flow)
             if rebalance != self._rebalances:
                 return
+            had = self._cluster.partitions
+            if (has := consumer.partition_count(self._topics.readings)) > had:
+                raise Refusal(
+                    f"the topics grew from {had} to {has} partitions, which would part assets from "
+                    "their state. See 'Partitions' in docs/operations.md"
+                )
             counts = {t: consumer.partition_count(t) or n for t, n in self._cluster.sources.items()}
             await consumer.begin(flow, self._worker.start(committed, counts))
             if rebalance == self._rebalances:

@@ -51,6 +51,9 @@ class Worker:
             if topic == self._topics.readings:
                 self._expected[topic, partition] = self.checkpoints.recover(partition, self._probes)
                 self._turns.append(partition)
+        if self.scoring.engine.fleet.slots and set(committed.values()) == {None}:
+            # Kafka has forgotten the group. Only a topic that is still whole has lost nothing.
+            self._expected = {place: offset or 0 for place, offset in self._expected.items()}
         self._due["checkpoint"] = time.monotonic() + self._checkpoint_interval()
         self._answered, self._probes.ready = time.time(), True
         assets = len(self.scoring.engine.fleet.slots)
