@@ -78,7 +78,7 @@ def follow_cycles(
     whenever the shape stops fitting, every other phase is tried for one cycle and a clearly better
     one is taken.
     """
-    phases = np.zeros(len(slots))
+    phases, fits = np.zeros(len(slots)), np.zeros(BINS)
     for row in range(len(slots)):
         slot = slots[row]
         cycle, track = cycles[slot], tracks[slot]
@@ -130,7 +130,7 @@ def follow_cycles(
                 break
         if track.trial:
             track.trial, track.locked = track.trial - 1, misfit <= 2 * _LOST * voters
-            track.trial *= track.locked
+            track.trial, track.searched = track.trial * track.locked, 0
         track.misfit += (misfit / max(voters, 1) - track.misfit) / 8
         # A machine that keeps its pace is not followed through a fault.
         astray = track.misfit > _LOST and max(cycle.looseness, track.slack) < _SLACK / 3
@@ -150,11 +150,10 @@ def follow_cycles(
                 for shift_bins in range(BINS):  # a tie goes to the phase that is expected
                     track.costs[shift_bins] = shift_bins > 0
             track.searched += 1
-            for shift_bins in range(0 if track.locked else BINS):  # the newest rows count most
-                track.costs[shift_bins] *= max(1 - 8 / cycle.rows, 0.8)
-            found = _search(
-                track.costs, shapes[slot], weights[slot], offsets[slot], scaled[row], _wrap(phase)
-            )
+            _try_all(fits, shapes[slot], weights[slot], offsets[slot], scaled[row], _wrap(phase))
+            found = _add(track.costs, 1.0 if track.locked else max(1 - 8 / cycle.rows, 0.8), fits)
+            if not track.locked and fits[found] > 2 * _LOST * voters:  # the guess so far was wrong
+                found = _add(track.costs, 0.02, fits)
             done = track.searched >= max(cycle.rows, 16.0)
             good = min(track.costs[0] / 2, _LOST * voters * track.searched)
             if not track.locked or (done and track.costs[found] < good):
@@ -181,24 +180,33 @@ def _wrap(phase: float) -> float:
 
 
 @njit(cache=True, error_model="numpy")
-def _search(
-    costs: np.ndarray,
+def _try_all(
+    fits: np.ndarray,
     shape: np.ndarray,
     weights: np.ndarray,
     offsets: np.ndarray,
     scaled: np.ndarray,
     phase: float,
-) -> int:
+) -> None:
+    """Fills `fits` with one row's misfit, had the phase been so many bins further on."""
     nearest = int(phase * BINS + 0.5)
+    for shift in range(BINS):
+        fits[shift] = 0
     for sensor in range(len(scaled)):
         if weights[sensor] > 0 and not np.isnan(scaled[sensor]):
             value, weight = scaled[sensor] - offsets[sensor], weights[sensor]
             for shift in range(BINS):
                 at = nearest + shift - (BINS if nearest + shift >= BINS else 0)
                 squared = weight * (value - shape[at, sensor]) ** 2
-                costs[shift] += squared * _MISFIT_CAP / (squared + _MISFIT_CAP)
+                fits[shift] += squared * _MISFIT_CAP / (squared + _MISFIT_CAP)
+
+
+@njit(cache=True)
+def _add(costs: np.ndarray, kept: float, fits: np.ndarray) -> int:
+    """Returns the least of the new costs."""
     best = 0
     for shift in range(BINS):
+        costs[shift] = kept * costs[shift] + fits[shift]
         if costs[shift] < costs[best]:
             best = shift
     return best

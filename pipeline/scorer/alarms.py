@@ -171,14 +171,15 @@ def watch_anomalies(
             unseen = alarm.lead >= 0 and np.isnan(findings[row, alarm.lead].score)
             frozen = unseen and REPEATING <= trouble[row, alarm.lead] <= STUCK
             unseen &= rule[row] != SUPPRESS and not frozen
-            left = findings[row, alarm.lead].score if alarm.lead >= 0 else score
-            step = 4 if left < CLEAR_SCORE and alarm.off_rows >= MARGINAL_OFF_ROWS else 1
+            clear = alarm.lead >= 0 and findings[row, alarm.lead].score < CLEAR_SCORE
+            step = 4 if clear and alarm.off_rows >= MARGINAL_OFF_ROWS else 1
             alarm.under = alarm.under + step if score < OFF_SCORE and not unseen else 0
             alarm.since_report = min(alarm.since_report + 1, 2**30)
             if alarm.under == alarm.off_rows:
                 extent = extents[slot, max(alarm.lead, 0)]
                 low, high = -extent.low[RELATION], extent.high[RELATION]
                 noisy = alarm.age > CHATTER_ROWS and 2 * min(low, high) > max(low, high)
+                noisy |= alarm.lead < 0  # a window detector's score changes only once a stride
                 if not alarm.decisive or (noisy and alarm.lead >= 0 and rule[row] != SUPPRESS):
                     alarm.off_rows = max(alarm.off_rows, MARGINAL_OFF_ROWS * (1 + noisy))
             if alarm.under >= alarm.off_rows and not alarm.grace:

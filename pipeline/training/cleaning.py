@@ -35,7 +35,7 @@ def find_faults(signals: np.ndarray, switches: np.ndarray, least: np.ndarray) ->
     An episode that an on/off tag accounts for is an operating mode, and stays.
     """
     rows, faulty = len(signals), np.zeros(len(signals), bool)
-    if rows < LEAST_ROWS:
+    if rows < LEAST_ROWS or signals.size == 0:
         return faulty
     centred = signals - np.median(signals[:: max(rows // 2000, 1)], 0)
     sizes = np.abs(trends.average(centred, SHORT_GAIN))

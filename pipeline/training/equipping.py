@@ -28,6 +28,7 @@ MOST_WINDOWS = 1024  # held out, of one asset
 MOST_DETECTORS = 3  # that `fit` chooses; the window detectors' budget is cut in as many shares
 DOUBTFUL_WINDOWS = 8  # a threshold from so few separate windows is widened by the root of two
 NORMAL_NINETIETH = 1.28  # standard deviations
+BLUR, BLURRED_WINDOWS = 0.03, 32  # in scaled units
 SKEW = 1.25  # a distance has a longer tail than a normal distribution
 
 
@@ -60,7 +61,8 @@ def equip(detector: WindowDetector, study: Study, detectors: int, settings: Sett
     ends = ends[:: max(len(ends) // MOST_WINDOWS + 1, min(detector.stride, len(ends) // 128))]
     rows = ends[:, None] + np.arange(1 - detector.length, 1)
     windows = Windows(np.zeros(len(ends), np.int64), series.values[rows], series.phase[ends])
-    totals = detector.score({name: array[None] for name, array in bank.items()}, windows).total
+    state = {name: array[None] for name, array in bank.items()}
+    totals = detector.score(state, windows).total
 
     share = (1 - thresholds.RESIDUAL_SHARE) / max(detectors, MOST_DETECTORS)
     budget = thresholds.rows_per_alert(detector.plan.step, settings) / share / detector.stride
@@ -68,7 +70,22 @@ def equip(detector: WindowDetector, study: Study, detectors: int, settings: Sett
     settled = second.max(initial=-np.inf) < _limits(first, looks / 2, budget)[1]
     usual, limit = _limits(totals, looks, budget)
     limit = usual + (limit - usual) * (MOST_FICKLE if study.habits["wanders"].any() else 1)
+    limit = max(limit, _blurred(detector, state, windows, totals))
     return Equipment(_arrays(detector, bank, usual, limit), bool(settled))
+
+
+def _blurred(
+    detector: WindowDetector, state: Arrays, windows: Windows, totals: np.ndarray
+) -> float:
+    """The most that calm windows score after a change too small to mean anything.
+
+    A history that never moves gives no other scale.
+    """
+    calm = np.argsort(totals)[: min(BLURRED_WINDOWS, len(totals) // 2 + 1)]
+    values = windows.values[calm]
+    blur = BLUR * np.random.default_rng(0).standard_normal(values.shape, np.float32)
+    blurred = Windows(windows.slot[calm], values + blur + blur[:, :1], windows.phase[calm])
+    return float(detector.score(state, blurred).total.max())
 
 
 def _limits(totals: np.ndarray, looks: float, windows_per_alert: float) -> tuple[float, float]:

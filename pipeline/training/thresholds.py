@@ -52,7 +52,8 @@ def threshold(scores: np.ndarray, reach: int, alerts: float) -> float:
         weighted = (excess * (np.arange(count) + 0.35) / count).mean()
         shape = float(np.clip(2 - excess.mean() / (excess.mean() - 2 * weighted), 0, MOST_SHAPE))
     scale, odds = max(mean * (1 - shape), TAIL_SCALE), max(count / alerts, 1)
-    return float(base + scale * ((odds**shape - 1) / shape if shape else np.log(odds)))
+    level = base + scale * ((odds**shape - 1) / shape if shape else np.log(odds))
+    return float(max(level, np.median(scores) + TAIL_SCALE))
 
 
 def least_threshold(rows_per_alert: float) -> float:

@@ -1,6 +1,6 @@
 """Made-up machines that differ from the simulator and from each other, and a way to watch one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -71,6 +71,7 @@ class Seen:
     score: np.ndarray
     alerting: np.ndarray
     expected: np.ndarray
+    detectors: np.ndarray
     transitions: list
 
     def steps(self, kind="anomaly", state=None):
@@ -95,7 +96,7 @@ class Watcher:
         time, slots = T0 + self.machine.step * row, np.full(len(row), self.slot)
         rule = np.zeros(len(row), np.int8)
         verdicts = self.scorer.score(Rows(slots, time, values, row == self.first, rule))
-        return Seen(verdicts.score, verdicts.alerting, verdicts.expected, verdicts.transitions)
+        return Seen(*(getattr(verdicts, field.name) for field in fields(Seen)))
 
 
 def watch(values, history_rows, detectors="residual", **detection):

@@ -62,7 +62,8 @@ def fit(sample: Sample, thresholds_for: Callable[[np.ndarray], np.ndarray]) -> A
     # The residuals as the kernel would find them, had it never seen these rows.
     quick, age = average(raw, QUICK_GAIN, fresh), trends.ages(fresh)
     steps = raw - trends.committed(quick, age, scoring.QUICK_COMMIT_ROWS)
-    steps[age <= scoring.SETTLING_ROWS] = 0
+    settling = age <= scoring.SETTLING_ROWS
+    steps[settling] = 0 if (~settling).sum() > 2 * scoring.SETTLING_ROWS else raw[settling]
     tracks = np.concatenate([raw, steps], 2)
     recent = np.where(fresh[:, None], now, np.roll(quick[:, :, 0], 1, 0))
     forecasts, errors = fit_forecast(now - wanders * recent, fresh)
