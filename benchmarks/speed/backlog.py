@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.speed import plant
+from benchmarks.speed.plant import PUMPS
 from benchmarks.speed.rig import Bench, Figures, Process, Site
 from millwatch.pipeline.detectors import NAMES
 from millwatch.pipeline.model import Model
@@ -17,7 +18,7 @@ PEERS = {
     "quix_river": [PEERS_PYTHON, HERE / "quix_app.py", "river"],
     "quix_rcf": [PEERS_PYTHON, HERE / "quix_app.py", "rcf"],
 }
-PUMPS, LARGE_PUMPS, ROWS = 500, 5000, 2000
+LARGE_PUMPS, ROWS = 5000, 2000
 
 
 def run_peer(bench: Bench, name: str, source: str, messages: int, rows: int) -> tuple[float, float]:
@@ -43,6 +44,9 @@ def run_worker(bench: Bench, model: Model, source: str, rows: int) -> tuple[floa
 
 def compile_kernels(bench: Bench, model: Model) -> None:
     """numba compiles once for each installation, which is no part of a worker's cost."""
+    if (detectors := model.classes[0].detectors) in bench.compiled:
+        return
+    bench.compiled.add(detectors)
     with Site(bench) as site:
         site.publish(plant.seconds(10, 800))
         run_worker(bench, model, site.source, 10 * 800)

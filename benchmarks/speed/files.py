@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.speed import plant
-from benchmarks.speed.backlog import PUMPS
+from benchmarks.speed.plant import PUMPS
 from benchmarks.speed.rig import Bench, Figures, Process
 from millwatch.pipeline.simulator import SENSORS, Plant
 from millwatch.schemas.times import SECOND

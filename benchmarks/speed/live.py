@@ -123,7 +123,7 @@ def _stamp_on_arrival(site: Site) -> None:
 def _delays(site: Site, sent: np.ndarray) -> np.ndarray:
     """Milliseconds from each paced message's send to its score's arrival at the broker."""
     decode, stored = msgspec.json.Decoder(Row).decode, np.full(sent.shape, np.inf)
-    columns = {asset: column for column, asset in enumerate(plant.Plant(LARGE_PUMPS).assets)}
+    columns = {asset: column for column, asset in enumerate(plant.assets(LARGE_PUMPS))}
     for record in site.records(site.topics.scores):
         row = decode(record.value() or b"")
         second = round(datetime.fromisoformat(row.timestamp).timestamp() - plant.START / SECOND)

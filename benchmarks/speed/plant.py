@@ -1,33 +1,43 @@
 """The benchmarks' input: simulated pumps of 8 sensors at 1 Hz, and models fitted on their past."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from millwatch.pipeline.history import histories
 from millwatch.pipeline.model import Model
-from millwatch.pipeline.simulator import FAULT_KINDS, SENSORS, Fault, Plant
+from millwatch.pipeline.simulator import CYCLE_ROWS, FAULT_KINDS, SENSORS, Fault, Plant
 from millwatch.pipeline.training.fit import fit
 from millwatch.schemas.messages import Reading
 from millwatch.schemas.settings import load_settings
 from millwatch.schemas.times import SECOND, from_micros
 
 DEFAULT = "default"
-HISTORY_ROWS = 1200
+PUMPS, HISTORY_ROWS = 500, 1200
+COPY_ROWS = 3 * CYCLE_ROWS  # a larger plant is copies of this one, each so much further on
 START = 1_767_225_600 * SECOND  # of the live rows; the history ends here
 FAULTY_ONE_IN, FAULT_ROWS = 50, 120
 
 Message = tuple[str, bytes]  # a key and a value
 
 
+def assets(pumps: int) -> list[str]:
+    names = Plant(PUMPS).assets
+    return [name + f"-{copy}" * bool(copy) for copy in range(10) for name in names][:pumps]
+
+
 def model(pumps: int, detectors: str, folder: Path) -> Model:
-    path = folder / f"{detectors}-{pumps}.model"
+    path = folder / f"{detectors}-{PUMPS}.model"
     if not path.exists():
         settings = load_settings(detection__detectors=None if detectors == DEFAULT else detectors)
-        history = Plant(pumps).readings(START - HISTORY_ROWS * SECOND, HISTORY_ROWS)
+        history = Plant(PUMPS).readings(START - HISTORY_ROWS * SECOND, HISTORY_ROWS)
         fit(histories([history], settings), settings).save(path)
-    return Model.load(path)
+    (machine,) = Model.load(path).classes
+    profiles = {name: machine.profiles[name.partition("-")[0]] for name in assets(pumps)}
+    return Model([msgspec.structs.replace(machine, profiles=profiles)])
 
 
 def faults(plant: Plant, rows: int) -> list[Fault]:
@@ -42,12 +52,15 @@ def faults(plant: Plant, rows: int) -> list[Fault]:
 
 def seconds(pumps: int, rows: int, single_tags: bool = False) -> Iterator[list[Message]]:
     """Each second's native messages, pump after pump."""
-    plant, encode = Plant(pumps), msgspec.json.Encoder().encode
-    troubles = faults(plant, rows)
+    plant, names, encode = Plant(min(pumps, PUMPS)), assets(pumps), msgspec.json.Encoder().encode
+    troubles, shifts = (
+        faults(plant, rows),
+        range(0, COPY_ROWS * math.ceil(pumps / PUMPS), COPY_ROWS),
+    )
     for time in range(START, START + rows * SECOND, SECOND):
         when, messages = from_micros(time), []
-        values = plant.values(time, 1, troubles)[0].tolist()
-        for asset, row in zip(plant.assets, values, strict=True):
+        copies = [plant.values(time + shift * SECOND, 1, troubles)[0] for shift in shifts]
+        for asset, row in zip(names, np.concatenate(copies).tolist(), strict=True):
             pairs = zip(SENSORS, row, strict=True)
             parts = [{tag: value} for tag, value in pairs] if single_tags else [dict(pairs)]
             messages += [(asset, encode(Reading(asset, when, part))) for part in parts]

@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -36,6 +36,7 @@ Figures = Iterator[tuple[str, str, float | str | list[int]]]  # a group, a name 
 class Bench:
     broker: str
     folder: Path  # for models, data directories and logs
+    compiled: set[tuple[str, ...]] = field(default_factory=set)
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -78,9 +79,9 @@ class Process:
         fields = Path(f"/proc/{self._child.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def megabytes(self, field: str = "VmRSS") -> float:
+    def megabytes(self, line: str = "VmRSS") -> float:
         """Resident memory: now, or with `VmHWM` at its peak. 0 once it has exited."""
-        _, found, rest = Path(f"/proc/{self._child.pid}/status").read_text().partition(f"{field}:")
+        _, found, rest = Path(f"/proc/{self._child.pid}/status").read_text().partition(f"{line}:")
         return int(rest.split()[0]) * 1024 / 1e6 if found else 0.0
 
     def signal(self) -> None:
