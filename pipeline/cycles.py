@@ -90,8 +90,9 @@ def follow_cycles(
             track.time = cycle.origin
         turns = (time[row] - track.time) / cycle.length
         phase, track.time = _wrap(track.phase + (1 + track.slip) * turns), time[row]
-        if fresh[row]:  # the machine may have kept time, until a row says otherwise
-            track.locked, track.searched, track.trial = 1, 0, int(cycle.rows) + 1
+        if fresh[row]:  # a machine that keeps its pace has kept time, until a row says otherwise
+            track.locked, track.searched = cycle.looseness < _SLACK / 3, 0
+            track.trial = track.locked * (int(cycle.rows) + 1)
             _restart(track, cycle.looseness)
         elif track.locked:
             track.slack *= max(1 - turns / _SLACK_CYCLES, 0.0)
@@ -170,7 +171,7 @@ def follow_cycles(
 
 @njit(cache=True, inline="always")
 def _restart(track: np.void, looseness: float) -> None:
-    track["doubt"], track["link"], track["misfit"] = 1 / BINS**2 + 4 * looseness**2, 0.0, 1.0
+    track["doubt"], track["link"], track["misfit"] = 1 / BINS**2 + looseness**2 / 4, 0.0, 1.0
     track["slip"], track["slip_doubt"] = 0.0, looseness**2
 
 

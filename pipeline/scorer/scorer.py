@@ -101,9 +101,11 @@ class Scorer:
         count = len(rows.slot)
         whole = Verdicts(
             np.empty(count),
-            *np.empty((2, count), bool),
+            np.empty(count, bool),
+            np.empty(count, bool),
             np.empty((count, len(self.detectors))),
-            *np.empty((2, *rows.values.shape)),
+            np.empty(rows.values.shape),
+            np.empty(rows.values.shape),
             [],
         )
         for piece in pieces:
@@ -166,7 +168,7 @@ class Scorer:
         return HANDOVER.pack(kept)
 
     def _score(self, rows: Rows) -> Verdicts:
-        fitted, state, slots = self._fitted, self._state, rows.slot
+        fitted, told, state, slots = self._fitted, self._told, self._state, rows.slot
         values = np.ascontiguousarray(rows.values)
         suppressed = rows.rule == SUPPRESS
 
@@ -190,7 +192,13 @@ class Scorer:
             nothing = np.empty((len(slots), 0))
             opinions = Opinions(nothing, nothing.astype(np.int32), blind)
         score, own, loudest = fusion.fuse(
-            *(*self._told.values(), state["changes"], state["echoes"]),
+            *(
+                told["tunings"],
+                told["patterns"],
+                told["extents"],
+                state["changes"],
+                state["echoes"],
+            ),
             *(slots, scaled, blind, findings),
             *(opinions.scores, opinions.leads, self._windows.lengths, opinions.warm),
             self._residual_counts,
@@ -209,8 +217,16 @@ class Scorer:
         )
         counted = own if self._residual_counts else None
         scene = Scene(
-            *(self.sensors, rows, phases, expected),
-            *(self._residuals, findings, steady, counted, self._windows, opinions.scores),
+            self.sensors,
+            rows,
+            phases,
+            expected,
+            self._residuals,
+            findings,
+            steady,
+            counted,
+            self._windows,
+            opinions.scores,
         )
         transitions = [self._report(scene, events[i], ended[i]) for i in range(found)]
         named = np.empty(values.shape, np.uint8)

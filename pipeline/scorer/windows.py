@@ -133,10 +133,12 @@ class WindowWatch:
                 worst = judgement.sensors.argmax(1)
                 lessons[:] = judgement.lesson
             _hold(
-                *self._progress[index].values(),
+                *(self._progress[index]["watches"], self._progress[index]["lessons"]),
                 *(slots, counts, fresh, due, judged),
                 *(totals, frozen, worst, lessons),
-                *(index, scores, leads),
+                index,
+                scores,
+                leads,
             )
         return Opinions(scores, leads, ages >= self.lengths.min())
 
@@ -162,9 +164,8 @@ class WindowWatch:
             return ends
         for index, detector in enumerate(self.detectors):
             if detector.lesson_size:
-                pupils, lessons, failed = _commit(
-                    *self._progress[index].values(), slots[ends], spoilt
-                )
+                watches, waiting = self._progress[index].values()
+                pupils, lessons, failed = _commit(watches, waiting, slots[ends], spoilt)
                 if len(pupils):
                     detector.learn(self._banks[index], pupils, lessons)
                 for slot in failed.tolist():

@@ -24,7 +24,7 @@ def filled(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return values, np.ones(len(values), bool)
     source = np.maximum.accumulate(np.where(known, row, known.argmax(0)))
     stale = np.abs(row - source) > SHORT_GAP
-    whole = ~stale[:, stale.mean(0) < 0.5].any(1)
+    whole = stale[:, stale.mean(0) < 0.5].sum(1) == 0
     held = np.nan_to_num(np.take_along_axis(values, source, 0))
     return held, whole if whole.mean() >= 0.5 else np.ones(len(values), bool)
 

@@ -31,7 +31,8 @@ def _describe(machine: MachineClass) -> list[RenderableType]:
         sizes = ("-" if size is None else f"{size:g} {unit}" for size in (sight.step, sight.drift))
         sights.add_row(*map(_text, (sight.sensor, *sizes, sight.treatment)))
     warnings = [_text(f"Warning: {warning}", "yellow") for warning in manifest.warnings]
-    return [_text(heading, "bold"), "", choices, "", *[sights, ""] * bool(sights.rows), *warnings]
+    seen: list[RenderableType] = [sights, ""] if manifest.sights else []
+    return [_text(heading, "bold"), "", choices, "", *seen, *warnings]
 
 
 def _table(*columns: str) -> Table:

@@ -82,7 +82,8 @@ def _fit_class(
     if detection.channels and not old:
         sensors = select_channels(group, detection.channels)
         group = [history.with_sensors(sensors) for history in group]
-    timezone, studies = old.timezone if old else settings.timezone, []
+    timezone = old.timezone if old else settings.timezone
+    studies: list[Study] = []
     for history in group:
         progress("Studying the history", STUDIED * len(studies) / len(group))
         studies.append(study(history, settings, timezone))

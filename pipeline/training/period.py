@@ -75,7 +75,7 @@ def find_cycle(
 def _better(old: Cycle, new: Cycle) -> Cycle:
     """The simpler, earlier one stands unless the other leaves clearly less unexplained."""
     left_old, left_new = (np.log(1.01 - cycle.gain).sum() for cycle in (old, new))
-    margin = 0.1 * max(1, np.count_nonzero(old.gain))
+    margin = 0.1 * max(1, int(np.count_nonzero(old.gain)))
     return new if new.gain.max() >= LEAST_GAIN and left_new < left_old - margin else old
 
 

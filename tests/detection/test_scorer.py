@@ -51,7 +51,7 @@ def test_a_pattern_marked_normal_stays_quiet_and_other_faults_fire(swinging):
 
 def test_marking_an_open_alert_normal_resolves_it(swinging):
     machine, live = swinging
-    watcher, shifted = Watcher(machine), live[:1000] + [0, 0, 0, 0, 10 * NOISE]
+    watcher, shifted = Watcher(machine), live[:1000] + 10 * NOISE * (np.arange(5) == 4)
     (opened,) = watcher.feed(shifted[:300]).steps()
     watcher.scorer.mark(watcher.slot, opened.started_at, normal=True)
     (resolved,) = watcher.feed(shifted[300:]).steps()

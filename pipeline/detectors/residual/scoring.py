@@ -96,7 +96,7 @@ _FAST = {"reassoc", "contract", "nsz"}
 
 
 @njit(cache=True, inline="always")
-def _clip(value: float, limit: float) -> float:
+def _clip(value: np.float32, limit: np.float32) -> np.float32:
     return min(max(value, -limit), limit)
 
 

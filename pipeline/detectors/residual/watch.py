@@ -48,7 +48,8 @@ class Residuals:
         """A FINDING for each reading, and the readings as the window detectors get them."""
         out = np.empty(scaled.shape, scoring.FINDING), np.empty(scaled.shape, np.float32)
         rows = slots, scaled, doubted, phases, fresh, suppressed
-        scoring.score_rows(*self.fitted.values(), *self.state.values(), *rows, *out, self._work)
+        arguments = *self.fitted.values(), *self.state.values(), *rows, *out, self._work
+        scoring.score_rows(*arguments)
         return out
 
     def row_limits(self, slot: int) -> np.ndarray:
