@@ -67,7 +67,8 @@ def main() -> None:
     RESULTS.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=RESULTS.parent)))
-        broker = options.broker or stack.enter_context(Broker(scratch, heap="1g")).address
+        own = Broker(scratch, heap="1g", jvm=["-XX:+UseParallelGC"])  # with the full compiler
+        broker = options.broker or stack.enter_context(own).address
         bench = Bench(broker, (options.keep or scratch).resolve())
         contenders = [name for name in chosen if name in CONTENDERS]
         parts = [backlog.contenders(bench, contenders)] if contenders else []

@@ -73,13 +73,13 @@ def classpath():
 class Broker:
     """One node, broker and controller. `properties` are added to its server.properties."""
 
-    def __init__(self, directory, port=None, properties=None, node=1, heap="384m"):
+    def __init__(self, directory, port=None, properties=None, node=1, heap="384m", jvm=JVM):
         self.directory = Path(directory)
         self.port = port or free_port()
         self.controller_port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.log = self.directory / "broker.log"
-        self.heap = heap
+        self.java = ["java", *jvm, f"-Xmx{heap}"]
         self.process = None
         self.format_options = []
         controller = f"127.0.0.1:{self.controller_port}"
@@ -102,7 +102,7 @@ class Broker:
 
     def launch(self):
         """Start without waiting, as the nodes of a cluster must."""
-        java = ["java", *JVM, f"-Xmx{self.heap}", "-cp", classpath()]
+        java = [*self.java, "-cp", classpath()]
         java.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
         self.directory.mkdir(parents=True, exist_ok=True)
         file = self.directory / "server.properties"
