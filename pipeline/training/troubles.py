@@ -80,6 +80,6 @@ def _with_run_ups(troubled: np.ndarray, score: np.ndarray, accepted: np.ndarray)
     edges = np.diff(np.r_[False, troubled, True, False].astype(np.int8))
     unsafe = np.zeros(len(score), bool)
     for start, end in zip(np.flatnonzero(edges > 0), np.flatnonzero(edges < 0), strict=True):
-        rise = last_calm[max(start - SMOOTHING_ROWS, 0)]
+        rise = int(last_calm[max(int(start) - SMOOTHING_ROWS, 0)])
         unsafe[max(rise - RUN_UP_ROWS, 0) : end + AFTERMATH_ROWS] = True
     return unsafe
