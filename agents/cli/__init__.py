@@ -1,6 +1,7 @@
 """The `millwatch` command. Each subcommand imports what it needs only when it runs."""
 
 import io
+import os
 import sys
 
 import typer
@@ -61,6 +62,7 @@ app.command(rich_help_panel="Operating")(rollback)
 
 
 def main() -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to Microsoft
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every locale has m³/h
     try:

@@ -36,7 +36,7 @@ def demo(folder, *flags, start=("-m", "millwatch.agents.cli")):
             assert match or not ended, (folder / "err").read_text()
             return match
 
-        return wait_for(found, pattern)
+        return wait_for(found, pattern, 2 * PATIENCE)  # the first run compiles every kernel
 
     try:
         yield process, printed
@@ -74,6 +74,7 @@ def test_the_demo_alerts_on_the_worn_pump_alone_and_ctrl_c_leaves_nothing(tmp_pa
     assert alerted <= {asset for asset, *_ in SCRIPT}
     assert (tmp_path / "err").read_text() == ""
     assert has_ended(worker)
+    # With its telemetry on, onnxruntime would leave a session file here too.
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["err", "out", "temp"]
 
 
