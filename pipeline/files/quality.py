@@ -38,8 +38,8 @@ class Quality:
         text = pl.col("cell").str.normalize("NFKC").str.strip_chars()
         hexadecimal = text.str.extract("^0x(.*)").str.to_integer(base=16, strict=False)
         number = pl.coalesce(text.cast(pl.Float64, strict=False), hexadecimal).abs().fill_nan(BAD)
-        word = pl.when(text.str.contains(_GOOD_WORD)).then(GOOD)
-        word = word.when(text.str.contains(_BAD_WORD)).then(BAD)
+        good, bad = text.str.contains(_GOOD_WORD), text.str.contains(_BAD_WORD)
+        word = pl.when(good).then(GOOD).when(bad).then(BAD)
         known = distinct.with_columns(text=text, code=pl.coalesce(number, word))
         for other in known.filter(pl.col("code").is_null())["text"][: MAX_CODES - len(self._words)]:
             self._words.setdefault(other, BAD - 1 - len(self._words))

@@ -49,7 +49,7 @@ class Spool:
             if done < len(index):
                 time, line = index[done, :SERIES]
                 tied = (rows[:, TIME] == time) & (rows[:, LINE] < line)
-                final = np.count_nonzero((rows[:, TIME] < time) | tied)
+                final = int(np.count_nonzero((rows[:, TIME] < time) | tied))
             for start in range(0, final, size):
                 yield rows[start : min(start + size, final)]
             waiting = rows[final:]
