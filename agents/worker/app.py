@@ -33,6 +33,7 @@ log = structlog.get_logger(__name__)
 
 LEAVE_SECONDS = 5.0  # for the last commit and for leaving the group; neither is needed for safety
 REBALANCE_SECONDS = 60.0  # how long the group waits for a worker's checkpoints
+BLOCKED_SECONDS = 1000.0  # a worker whose loop stands still for so long gives up its partitions
 METADATA_SECONDS = 30  # how soon new partitions of the plant's topics are noticed
 DROPPED_SECONDS = 1.0  # an event that is not done by then was dropped by a rebalance
 YOUNG_OBJECTS = 100_000  # between collections: more than a fetch makes, and then frees
@@ -142,6 +143,7 @@ class Service:
         with or_die():
             while not self._stopping:
                 await asyncio.sleep(0.2)
+                self._consumer.keep_membership()
                 if failure := self._app.crash_reason or (starting.done() and starting.exception()):
                     die(failure)
                 if self._consumer.flow is None:
@@ -228,6 +230,7 @@ def _faust_app(settings: Settings, folder: Path) -> internals.App:
         broker_client_id="millwatch",
         broker_session_timeout=session,
         broker_heartbeat_interval=min(session / 5, 1.0),
+        broker_max_poll_interval=BLOCKED_SECONDS,
         broker_rebalance_timeout=max(REBALANCE_SECONDS, session),
         broker_request_timeout=max(REBALANCE_SECONDS, session) + 5,
         consumer_auto_offset_reset="earliest",

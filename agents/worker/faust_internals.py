@@ -6,6 +6,7 @@ other topics bypass all that: each fetch becomes one event, and only `Flow` move
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -83,6 +84,11 @@ class Consumer(driver.Consumer):
             return {tuple(tp): found[tp].offset if tp in found else None for tp in flow.places}
 
         return await self.in_thread(ask())
+
+    def keep_membership(self) -> None:
+        """aiokafka leaves the group when it is not asked for records, and stays out until it is."""
+        if (client := self._thread._consumer) is not None:
+            client._subscription._last_fetch_ended = time.monotonic()
 
     def cut_off(self) -> bool:
         """Whether no broker is connected."""

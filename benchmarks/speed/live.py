@@ -41,24 +41,24 @@ def paced(site: Site, seconds: Iterable[list[plant.Message]], speed: float) -> I
 
 
 @contextmanager
-def running(bench: Bench, rows: int) -> Iterator[tuple[Site, Process, Iterator]]:
-    """A warm worker with 5,000 assets, and their next seconds. Checks the output at the end."""
-    model = plant.model(LARGE_PUMPS, plant.DEFAULT, bench.folder)
+def running(bench: Bench, pumps: int, rows: int) -> Iterator[tuple[Site, Process, Iterator]]:
+    """A warm worker, and its assets' next seconds. Checks the output at the end."""
+    model = plant.model(pumps, plant.DEFAULT, bench.folder)
     compile_kernels(bench, model)
-    seconds = plant.seconds(LARGE_PUMPS, WARM_ROWS + rows)
+    seconds = plant.seconds(pumps, WARM_ROWS + rows)
     with Site(bench) as site:
         _stamp_on_arrival(site)
         site.deploy(model)
         site.publish(next(seconds) for _ in range(WARM_ROWS))
         with site.worker() as worker:
-            site.await_scores(LARGE_PUMPS * WARM_ROWS, worker)
+            site.await_scores(pumps * WARM_ROWS, worker)
             yield site, worker, seconds
-        site.check_scores(LARGE_PUMPS * (WARM_ROWS + rows))
+        site.check_scores(pumps * (WARM_ROWS + rows))
 
 
 def one_hertz(bench: Bench) -> Figures:
     """CPU, latency and changelog traffic, and then recovery onto an empty disk."""
-    with running(bench, MEASURED_SECONDS) as (site, worker, seconds):
+    with running(bench, LARGE_PUMPS, MEASURED_SECONDS) as (site, worker, seconds):
         messages = list(seconds)
         began, cpu = time.time(), worker.cpu_seconds()
         sent = np.array(list(paced(site, messages, 1)))
@@ -82,7 +82,7 @@ def one_hertz(bench: Bench) -> Figures:
 def half_load(bench: Bench, rows_per_second: float) -> Figures:
     speed = rows_per_second / LARGE_PUMPS
     rows = round(LATENCY_SECONDS * speed)
-    with running(bench, rows) as (site, worker, seconds):
+    with running(bench, LARGE_PUMPS, rows) as (site, worker, seconds):
         messages = list(seconds)
         began, cpu = time.time(), worker.cpu_seconds()
         sent = np.array(list(paced(site, messages, speed)))
@@ -99,15 +99,21 @@ def half_load(bench: Bench, rows_per_second: float) -> Figures:
 
 def soak(bench: Bench) -> Figures:
     rows, memory, disk = 60 * SOAK_MINUTES, [], []
-    with running(bench, rows) as (site, worker, seconds):
+    with running(bench, plant.PUMPS, rows) as (site, worker, seconds):
+        began, cpu = time.time(), worker.cpu_seconds()
         for row, _ in enumerate(paced(site, seconds, 1), 1):
             if row % (rows // SOAK_SAMPLES) == 0:
+                site.await_scores(plant.PUMPS * (WARM_ROWS + row), worker)  # a stall is flat, too
                 files = [path for path in (site.folder / "worker").rglob("*") if path.is_file()]
                 disk.append(round(sum(path.stat().st_blocks for path in files) * 512 / 1e6))
                 memory.append(round(worker.megabytes()))
                 yield "soak", "memory_megabytes", memory
                 yield "soak", "disk_megabytes", disk
-        site.await_scores(LARGE_PUMPS * (WARM_ROWS + rows), worker)
+                yield (
+                    "soak",
+                    "cores",
+                    round((worker.cpu_seconds() - cpu) / (time.time() - began), 3),
+                )
 
 
 def _stamp_on_arrival(site: Site) -> None:

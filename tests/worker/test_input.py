@@ -188,3 +188,13 @@ def test_scores_can_be_thinned_and_alerts_still_come(kafka_settings, tmp_path):
         read(settings, "status", lambda statuses: any(s["rows"] == 1000 for s in statuses))
         assert worker.stop() == 0
         assert 80 <= len(scores.drain()) <= 120
+
+
+def test_a_worker_goes_on_past_the_clients_poll_interval(kafka_settings, tmp_path):
+    settings = quick(kafka_settings)
+    deploy(settings, model())
+    with Worker(settings, tmp_path, "tests.worker.impatient") as worker:
+        worker.ready()
+        time.sleep(7)
+        produce(settings, records(pump(0, 20)))
+        assert len(read(settings, "scores", 20)) == 20
