@@ -55,6 +55,7 @@ class Dispatch:
                     self._outbox.send(self._outbox.topics.readings, packed, None, number)
             if mine or (first < end and given.arrival[end - 1] > least):
                 self._owed.add(number)
+        self._outbox.flush()  # or the scoring agent's fetch misses them, and they wait a beat
 
     def _address(self, notice: Notice) -> int:
         asset = getattr(notice.body, "asset", None)
