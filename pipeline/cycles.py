@@ -123,7 +123,10 @@ def follow_cycles(
                 steep += trust * (rise * BINS) ** 2
                 voters += 1
                 if attempt == 0 and track.locked:
-                    offsets[slot, sensor] += error * (trust / weight) ** 4 / max(2 * cycle.rows, 64)
+                    # While the rest fit, one sensor's large error is its own bias, and not a lag.
+                    alone = scaled.shape[1] > 2 and _LOST < track.misfit < _MISFIT_CAP / 3
+                    share = 1.0 if alone else (trust / weight) ** 4
+                    offsets[slot, sensor] += error * share / max(2 * cycle.rows, 64)
             if cost + away * away < least:
                 best, misfit, pull, steepness = shift, cost, slope, steep
                 least = cost + away * away if attempt else cost * 0.75  # others must be far better

@@ -195,8 +195,11 @@ def watch_anomalies(
         if alarm.open and not alarm.decisive and (size >= MARGINAL or rule[row] == SUPPRESS):
             alarm.decisive, alarm.off_rows = 1, OFF_ROWS if alarm.creeping else alarm.off_rows
         if state >= 0:
-            # Only what comes after a lull is a second fault, and leads its update.
+            # What comes after a lull, or late in a new sensor, is a second fault: it leads.
             second = alarm.since_report > alarm.wait + UPDATE_ROWS
+            second |= (
+                grown >= 0 and alarm.age > PERSISTENT_ROWS and not suspects[slot, grown].reported
+            )
             alarm.wait = UPDATE_ROWS if state == OPENED else min(2 * alarm.wait, SETTLED_ROWS)
             alarm.severity, alarm.since_report = severity, 0
             _note(events[found], row, ANOMALY, state, severity, alarm.started_at)
