@@ -77,7 +77,7 @@ class Flow:
         self._client._coordinator.check_errors()
         if not self.assignment.active or self._client._subscription.reassignment_in_progress:
             return []
-        chunks = []
+        chunks: list[Chunk] = []
         for broker, request in list(hop.requests.items()):
             if request.answer.done():
                 hop.requests.pop(broker).answer.result()

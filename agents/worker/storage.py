@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import rocksdict
 import structlog
@@ -59,7 +60,7 @@ def _discard_if_damaged(database: Path) -> None:
     try:
         opened = rocksdict.Rdict(str(database), rocksdict.Options(raw_mode=True))
         try:
-            cursor = opened.iter()
+            cursor: Any = opened.iter()
             cursor.seek_to_first()
             while cursor.valid():
                 cursor.next()

@@ -1,9 +1,12 @@
 """Runs an exported network without torch."""
 
+import os
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to Microsoft
 
 # Windows in one call. Larger batches are no faster, and their activations take memory.
 BATCH = 256
