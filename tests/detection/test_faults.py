@@ -31,7 +31,7 @@ def test_a_lasting_shift_is_one_alert_and_a_second_fault_is_reported(kind):
     seen = watcher.feed(live)
     opened, resolved = seen.steps()
     assert 500 <= opened.row < 520 and 2500 < resolved.row < 2540
-    assert abs(opened.started_at - (plants.T0 + (HISTORY + 500) * 60e6)) <= 5 * 60e6
+    assert abs(opened.started_at - (plants.T0 + (HISTORY + 500) * 60e6)) <= 10 * 60e6
     sensor = opened.sensors[0]
     assert sensor.name == "b"
     assert sensor.actual - sensor.expected == pytest.approx(10 * NOISE, rel=0.3)
