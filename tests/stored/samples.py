@@ -1,0 +1,67 @@
+"""What a release stores. `python -m tests.stored.samples NAME` keeps today's under that name.
+
+Run it when a format's version rises. Samples that are here already are never written again.
+"""
+
+import gzip
+import sys
+from pathlib import Path
+
+import msgspec
+
+from millwatch.agents import births
+from millwatch.agents.forward import store
+from millwatch.agents.forward.ledger import Cursor, Entry
+from millwatch.agents.worker.checkpoints import MANIFEST, STORED, Manifest, Stored
+from millwatch.agents.worker.parcels import PARCEL, Parcel
+from millwatch.pipeline.backtest import replay
+from millwatch.pipeline.detectors import NAMES
+from millwatch.pipeline.engine.arrivals import Arrivals, Notice, Pulse
+from millwatch.pipeline.formats.sparkplug.births import Birth, Stamp
+from millwatch.pipeline.readings import Readings
+from millwatch.pipeline.trace import TRACE
+from millwatch.schemas import commands
+from tests.engine.rig import LATENESS, Rig, model, pump
+
+HERE = Path(__file__).parent
+ROWS = 700
+
+
+def write(path):
+    """P1 has every detector, a shadow and a pattern marked normal. P2 learned by itself. Each has
+    an open alert. P3 is still learning."""
+    live, shadow = model(detectors=",".join(NAMES)), model(seed=1)
+    rig = Rig().send(pump(0, 650, "P2") + pump(650, ROWS, "P2", vib=2))
+    rig.deploy(live)
+    rig.deploy(shadow, shadow=True)
+    rig.send(pump(0, 300) + pump(300, 340, amps=30)).wait(LATENESS)
+    rig.command(commands.Mark, asset="P1", alert_id=rig.alerts[-1].alert_id, verdict="normal")
+    rig.send(pump(340, 650) + pump(650, ROWS, vib=2))
+    rig.send(pump(600, ROWS, "P3")).wait(LATENESS)
+    fleet = rig.engine.fleet
+    kinds = [list(asset.book.open) for asset in fleet.assets.values()]
+    assert kinds == [["anomaly"], ["anomaly"], []], kinds
+
+    readings = Readings.of(pump(0, 3))
+    parcel = Parcel.of({"sensors/aa": 1}, ["sensors/aa/0"], [5], Arrivals.of_file(readings, 0))
+    bodies = Pulse("gateway", ["P1"]), rig.receipts[-1].command
+    parcel.notices = [Notice(0, 0, "sensors/aa/0", 0, body) for body in bodies]
+    trace = next(t for output in replay([readings], live, rig.settings) for t in output.traces)
+    applied = dict.fromkeys(fleet.slots, 9)
+    samples = {
+        "models": [live.to_bytes(), shadow.to_bytes()],
+        "assets": [STORED.pack(Stored(9, 7, fleet.save(slot))) for slot in fleet.assets],
+        "manifest": MANIFEST.pack(Manifest("topic", 7, applied, fleet.shards[0])),
+        "parcel": PARCEL.pack(parcel),
+        "trace": TRACE.pack(trace),
+        "birth": births.BIRTH.pack(Birth("d", Stamp(1, 2), Stamp(3, 4), {7: "vib"}, {"vib": 9})),
+        "bookmark": births.BOOKMARK.pack(births.Bookmark({0: 5}, 6)),
+        "entry": store.ENTRY.pack(Entry(rig.alerts[-1], 1, 2, told=True)),
+        "cursor": store.CURSOR.pack(Cursor("topic", {0: 5})),
+    }
+    with path.open("xb") as file:
+        file.write(gzip.compress(msgspec.msgpack.encode(samples), mtime=0))
+
+
+if __name__ == "__main__":
+    write(HERE / f"{sys.argv[1]}.msgpack.gz")
