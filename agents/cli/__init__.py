@@ -1,7 +1,6 @@
 """The `millwatch` command. Each subcommand imports what it needs only when it runs."""
 
 import io
-import os
 import sys
 
 import typer
