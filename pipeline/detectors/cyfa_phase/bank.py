@@ -20,7 +20,7 @@ SHRINK = 16  # a phase's scale counts the all-phase scale as this many more wind
 FEATURE_FLOOR, TRAIT_FLOOR = 0.3, 0.1
 FAR = 4.0  # scales. Only an operator's "this was normal" teaches a lesson so far out
 NEAR = 1.0  # scales
-EDGE = 0.25  # of a phase. Tracking jitters, so a window this near the next phase may match that one
+EDGE = 0.49  # of a phase. Tracking jitters, so a window may also match the nearer neighbour
 
 _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
@@ -132,7 +132,9 @@ def _queue(
 def _recompute(state: Arrays, slot: int) -> None:
     """One k-means step over the FIFO, from the prototypes as they are."""
     lessons = state["fifo"][slot].astype(np.float32)
-    patterns, place = np.ascontiguousarray(lessons[:, :-1]), lessons[:, -1].astype(np.float64)
+    patterns = np.ascontiguousarray(lessons[:, :-1])
+    # From its phase's middle: a lesson that taught the next phase would leave its own one stale.
+    place = np.floor(lessons[:, -1], dtype=np.float64) + 0.5
     bits, scale = state["prototypes"].view(np.uint16), state["scale"].view(np.uint16)
     distance, _, winner = _search(bits, scale, _HALVES, np.full(FIFO, slot), place, patterns)
     prototypes = state["prototypes"][slot].astype(np.float32)
