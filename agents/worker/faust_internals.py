@@ -14,7 +14,7 @@ import faust
 import rocksdict
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
-from faust.app.base import BootStrategy
+from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -166,7 +166,7 @@ class Transport(driver.Transport):
 class App(faust.App):
     on_recovered: Callable[[], None]
 
-    class BootStrategy(BootStrategy):
+    class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False  # all output goes through confluent-kafka
         enable_sensors = False
         enable_web = False
