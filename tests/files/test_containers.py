@@ -24,7 +24,7 @@ RIGHT = [
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 SAVED = {
     "plain": CLEAN,
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-le"),
@@ -155,7 +155,7 @@ def test_a_row_that_is_no_reading_is_skipped_with_its_line(tmp_path, last):
         (CLEAN + "time,flow,Wärme\n" + BODY, "line 4 is a header with other columns"),
         (CLEAN + '2026-03-14 12:00:02,"1,2\n' + BODY, "line 4 has a misplaced quotation mark"),
         (CLEAN + "soon,1,2\n" * 9, "9 of 11 rows are unusable: line 4 has 'soon'"),
-        (gzip.compress(CLEAN.encode())[:-9], "gzip file is damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "gzip file is damaged"),
         (b"PAR1 and no more", "Parquet file is damaged"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
         ("x" * 6_000_000, "line of over"),
