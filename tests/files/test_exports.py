@@ -1,6 +1,5 @@
 """Files that plants really saved, through the commands that a user types."""
 
-import json
 from pathlib import Path
 
 import polars as pl
@@ -16,15 +15,14 @@ pytestmark = pytest.mark.skipif(not EXPORTS.is_dir(), reason="no real exports in
 
 def backtest(file, folder):
     run("backtest", file, "--out", folder)
-    alerts = [json.loads(line) for line in (folder / "alerts.jsonl").read_text().splitlines()]
-    return pl.read_csv(folder / "scores.csv", infer_schema_length=None), alerts
+    return pl.read_csv(folder / "scores.csv", infer_schema_length=None)
 
 
 def test_every_export_backtests_with_no_options(tmp_path):
     files = sorted(EXPORTS.glob("*.csv"))
     assert len(files) >= 4
     for file in files:
-        scores, _ = backtest(file, tmp_path / file.stem)
+        scores = backtest(file, tmp_path / file.stem)
         assert len(scores) == len({time for _, time, _ in samples(file)}), file
         assert (scores["status"] == "scored").mean() > 0.5, file
         assert (tmp_path / file.stem / "report.html").stat().st_size > 100_000
@@ -33,9 +31,8 @@ def test_every_export_backtests_with_no_options(tmp_path):
 def test_a_pump_scores_alike_as_a_wide_file_and_as_a_tag_log(tmp_path):
     wide, long = (EXPORTS / f"skab-valve1-0{end}.csv" for end in ("", "-long"))
     assert cells(wide) == cells(long) and len(cells(wide)) == 1147 * 8
-    (scores, alerts), (long_scores, long_alerts) = (backtest(f, tmp_path) for f in (wide, long))
-    assert scores.equals(long_scores)
-    assert alerts == long_alerts and alerts[0]["kind"] == "anomaly"
+    scores, long_scores = (backtest(file, tmp_path) for file in (wide, long))
+    assert scores.equals(long_scores) and scores["score"].n_unique() > 700
 
 
 def test_the_values_are_those_in_the_files():

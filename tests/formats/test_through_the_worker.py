@@ -25,7 +25,7 @@ from tests.formats.recipes import recipe
 from tests.formats.test_births_on_kafka import age_out
 from tests.worker.harness import Reader, Worker, deploy, quick, read, wait_for
 
-SKAB = Path(__file__).parents[3] / "shared" / "data" / "skab" / "valve1-00"
+SKAB = Path(__file__).parents[3] / "shared" / "data" / "skab" / "valve1-01"
 START = (MS - 400 * 86_400_000) * 1000
 
 
