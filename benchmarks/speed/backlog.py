@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from benchmarks.speed import plant
@@ -19,6 +20,7 @@ PEERS = {
     "quix_rcf": [PEERS_PYTHON, HERE / "quix_app.py", "rcf"],
 }
 LARGE_PUMPS, ROWS = 5000, 2000
+QUIX_ROWS = 400  # the first of the same rows: all of them would take the two 20 minutes
 
 
 def run_peer(bench: Bench, name: str, source: str, messages: int, rows: int) -> tuple[float, float]:
@@ -53,16 +55,18 @@ def compile_kernels(bench: Bench, model: Model) -> None:
 
 
 def contenders(bench: Bench, names: list[str]) -> Figures:
-    rows = PUMPS * ROWS
-    with Site(bench) as feed:
+    with Site(bench) as feed, Site(bench) as head:
         feed.publish(plant.seconds(PUMPS, ROWS))
+        head.publish(islice(plant.seconds(PUMPS, ROWS), QUIX_ROWS))
         for name in names:
+            short = name.startswith("quix")
+            source, rows = (head if short else feed).source, PUMPS * (QUIX_ROWS if short else ROWS)
             if name in PEERS:
-                seconds, megabytes = run_peer(bench, name, feed.source, rows, rows)
+                seconds, megabytes = run_peer(bench, name, source, rows, rows)
             else:
                 model = plant.model(PUMPS, name if name in NAMES else plant.DEFAULT, bench.folder)
                 compile_kernels(bench, model)
-                seconds, megabytes = run_worker(bench, model, feed.source, rows)
+                seconds, megabytes = run_worker(bench, model, source, rows)
                 yield "detectors", name, ", ".join(model.classes[0].detectors)
             yield "rows_per_cpu_second", name, round(rows / seconds)
             yield "peak_megabytes", name, round(megabytes)
