@@ -18,6 +18,10 @@ install: .venv/installed
 	@echo "Installing into .venv. The first time takes a few minutes: torch is large."
 	$(INSTALL) --editable '.[train,dev]'
 	$(BIN)/python -m compileall -q agents pipeline schemas
+	@echo "Compiling the numba kernels, by scoring a little data."
+	mkdir -p build/warm
+	$(BIN)/millwatch simulate --out build/warm/plant.csv --pumps 2 --rows 900 >/dev/null
+	$(BIN)/millwatch backtest build/warm/plant.csv --out build/warm >/dev/null
 	touch $@
 
 demo: install

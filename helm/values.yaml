@@ -50,7 +50,7 @@ worker:
   gracePeriodSeconds: 120 # for the last checkpoint
   # For 500 assets of 8 sensors. No CPU limit: catching up may use a whole core.
   resources:
-    requests: { cpu: 250m, memory: 512Mi }
+    requests: { cpu: 250m, memory: 768Mi }
     limits: { memory: 1536Mi }
 
 console:

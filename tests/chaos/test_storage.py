@@ -173,5 +173,6 @@ def test_topics_grown_under_a_running_worker_never_part_an_asset_from_its_state(
         with Reader(settings, "receipts") as receipts:
             receipts.until(2)
         produce(settings, rows(300, 400))
-        fresh = [s for s in seen.until(len(before) + 100 * PUMPS) if s["id"] not in before]
+        with Reader(settings, "scores") as grown:  # the first reader knows only three partitions
+            fresh = [s for s in grown.until(len(before) + 100 * PUMPS) if s["id"] not in before]
         assert any(score["model"] == run.model.version for score in fresh)
