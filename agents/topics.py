@@ -6,6 +6,8 @@ from aiokafka.partitioner import murmur2
 
 from millwatch.schemas.settings import Settings
 
+REMEMBERED_ASSETS = 250_000
+
 
 @dataclass(frozen=True)
 class Topics:
@@ -34,3 +36,15 @@ class Topics:
 def partition_of(asset: str, partitions: int) -> int:
     """The partition that Kafka's Java producer would choose for this key."""
     return int(murmur2(asset.encode()) & 0x7FFFFFFF) % partitions
+
+
+class Partitions(dict[str, int]):
+    """Each asset's partition. A look-up costs a fraction of `lru_cache`'s."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __missing__(self, asset: str) -> int:
+        if len(self) >= REMEMBERED_ASSETS:
+            self.clear()
+        return self.setdefault(asset, partition_of(asset, self._count))

@@ -1,5 +1,7 @@
 """Scored rows in columns: the source of score messages, plots and refits."""
 
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any, get_args
 
 import msgspec
@@ -33,6 +35,14 @@ class Trace(msgspec.Struct):
         assets = list(map(self.asset.__getitem__, index.tolist()))
         arrays: list[Any] = [array.take(index, 0) for array in msgspec.structs.astuple(self)[4:]]
         return Trace(self.model, self.sensors, self.detector_names, assets, *arrays)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trace"]) -> "Trace":
+        """Traces of one model and the same sensors, end to end."""
+        columns = zip(*map(msgspec.structs.astuple, parts), strict=True)
+        model, sensors, names, assets, *arrays = columns
+        rows = list(chain.from_iterable(assets))
+        return cls(model[0], sensors[0], names[0], rows, *map(np.concatenate, arrays))
 
 
 TRACE = Format("a trace", Trace, version=1)

@@ -24,7 +24,7 @@ from millwatch.agents.topics import Topics
 from millwatch.agents.worker import faust_internals as internals
 from millwatch.agents.worker.chunks import Chunk
 from millwatch.agents.worker.fetching import Flow, Hop
-from millwatch.agents.worker.storage import ROCKSDB_OPTIONS, data_directory
+from millwatch.agents.worker.storage import data_directory
 from millwatch.agents.worker.worker import Worker
 from millwatch.schemas.errors import Refusal
 from millwatch.schemas.settings import Settings
@@ -202,6 +202,7 @@ class Service:
             counts = {t: consumer.partition_count(t) or n for t, n in self._cluster.sources.items()}
             await consumer.begin(flow, self._worker.start(committed, counts))
             if rebalance == self._rebalances:
+                flow.alone = len(flow.sources.places) == sum(counts.values())
                 flow.paused, consumer.flow = self._worker.paused, flow
                 metrics.RECOVERY.observe(time.monotonic() - self._rebalanced)
 
@@ -212,7 +213,6 @@ class Service:
             "state",
             partitions=self._cluster.partitions,
             changelog_topic=changelog,
-            options=dict(ROCKSDB_OPTIONS),
             key_type=bytes,
             value_type=bytes,
             recovery_buffer_size=200,

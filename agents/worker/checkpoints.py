@@ -118,6 +118,7 @@ class Checkpoints:
         return values, {MANIFEST_KEY: MANIFEST.pack(manifest)}, retired
 
     def flush_outputs(self) -> None:
+        self._scoring.traces.send()
         self._outbox.flush()
 
     def write_values(self, partition: int, changes: Changes) -> list[int]:

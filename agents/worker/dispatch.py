@@ -1,11 +1,10 @@
 """Sends what ingest has decoded to the readings topic: each asset's to its own partition."""
 
 import time
-from functools import lru_cache, partial
 
 import numpy as np
 
-from millwatch.agents.topics import partition_of
+from millwatch.agents.topics import Partitions
 from millwatch.agents.worker import parcels
 from millwatch.agents.worker.outbox import Outbox
 from millwatch.agents.worker.parcels import Parcel
@@ -20,7 +19,7 @@ EVERYONE = -1
 class Dispatch:
     def __init__(self, outbox: Outbox, partitions: int) -> None:
         self._outbox, self._count = outbox, partitions
-        self._partition_of = lru_cache(100_000)(partial(partition_of, partitions=partitions))
+        self._partition_of = Partitions(partitions).__getitem__
         self._owed: set[int] = set()  # partitions that hold readings back for our next word
         self._ticked = 0.0
 
@@ -41,8 +40,8 @@ class Dispatch:
         if not (due or parts or notices):
             return
         given = Arrivals.joined(parts) if parts else Arrivals.nothing()
-        names = given.readings.assets
-        partition = np.fromiter(map(self._partition_of, names), np.int16)[given.readings.asset]
+        by_name = map(self._partition_of, given.readings.assets)
+        partition = np.fromiter(by_name, np.int16)[given.readings.asset]
         order = np.lexsort((given.arrival, partition))
         edges = partition[order].searchsorted(np.arange(self._count + 1)).tolist()
         given = given.take(order, [])

@@ -21,7 +21,7 @@ from faust.types import TP
 from millwatch.agents.worker.checkpoints import Changes
 from millwatch.agents.worker.chunks import Chunk, Place
 from millwatch.agents.worker.fetching import Flow, Hop
-from millwatch.agents.worker.storage import storage_errors
+from millwatch.agents.worker.storage import database_options, storage_errors
 from millwatch.schemas.errors import Refusal
 
 T = TypeVar("T")
@@ -130,10 +130,13 @@ class Consumer(driver.Consumer):
             changelogs = self.app.tables.changelog_topics
             wanted = {tp for tp in active_partitions if tp.topic in changelogs}
             return await self.in_thread(self._fetch_changelogs(wanted))
-        hop, seconds = flow.next_hop()
-        await asyncio.sleep(seconds)
-        if flow is self.flow:
-            await self.deliver(flow, hop, await self.in_thread(flow.fetch(hop, flow.paused())))
+        while flow is self.flow and self.flow_active:
+            self.on_turn()
+            hop, seconds = flow.next_hop()
+            if seconds > 0:
+                await asyncio.sleep(seconds)
+            if flow is self.flow:
+                await self.deliver(flow, hop, await self.in_thread(flow.fetch(hop, flow.paused())))
         return {}
 
     async def _wait_next_records(self, timeout: float) -> Any:
@@ -183,6 +186,12 @@ class App(faust.App):
 class Table(faust.Table):
     fail: Callable[[Exception], None]
 
+    def _new_store(self) -> Any:
+        """Faust passes on only a few of RocksDB's options."""
+        store: Any = super()._new_store()
+        store.rocksdb_options.as_options = database_options
+        return store
+
     def apply_changelog_batch(self, batch: Any) -> None:
         """Faust would log a failure here and wait for ever."""
         store: Any = self.data
@@ -215,4 +224,6 @@ class RocksTable:
             # If another worker wrote in between, the next recovery must read from before that.
             if sorted(offsets) == list(range(first, first + len(offsets))):
                 batch.put(store.offset_key, str(max(offsets)).encode())
-            store._db_for_partition(partition).write(batch)
+            database = store._db_for_partition(partition)
+            database.write(batch)
+            database.flush(wait=False)  # or superseded values pile up in memory and in the log

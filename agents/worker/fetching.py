@@ -13,16 +13,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import lz4.frame
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.record._crecords import default_records
 
 from millwatch.agents.worker.chunks import Chunk, Place, Record
 
 # Beats follow the wall clock, so all workers ingest together and find each other's parcels.
-BEAT_SECONDS = 0.1
-SCORING_DELAY = 0.03  # after the beat
+# A reading waits for the beat and then for the work, so a busy worker takes shorter ones.
+BEAT_SECONDS = 0.18
+BUSY_BEAT_SECONDS = BEAT_SECONDS / 3
+BUSY_CORES = 0.45
+SCORING_DELAY = 0.03  # after the beat, for other workers' parcels
 SLOW_BROKER_SECONDS = 0.25  # a later answer is picked up on another beat
+
+# A live plant sends a few records a batch, and aiokafka's decoder clears 64 KB buffers for each.
+default_records.lz4_decode = lz4.frame.decompress
 
 
 @dataclass
@@ -53,9 +61,11 @@ class Flow:
         self.assignment = assignment  # aiokafka's; it turns inactive at the next rebalance
         self.places = places
         self.paused: Callable[[], set[Place]] = set
+        self.alone = False  # it has all of the plant's partitions
         self.sources = Hop([tp for tp in places if tp.topic != readings], 256 << 10, 2 << 20)
         self.readings = Hop([tp for tp in places if tp.topic == readings], 1 << 20, 4 << 20)
         self._last, self._beat = self.readings, 0.0
+        self._spent = (0.0, 0.0)  # the time and this process's CPU time, after the last round
 
     def next_hop(self) -> tuple[Hop, float]:
         """Whose turn it is, and in how many seconds."""
@@ -64,10 +74,13 @@ class Flow:
         if self.sources.behind or self.readings.behind:
             return hop, 0.0
         if hop is self.readings:
-            return hop, min(self._beat + SCORING_DELAY - now, SCORING_DELAY)
-        latest = now - now % BEAT_SECONDS
-        missed = latest > self._beat + BEAT_SECONDS / 2
-        self._beat = latest if missed else latest + BEAT_SECONDS
+            return hop, 0.0 if self.alone else min(self._beat - now, 0) + SCORING_DELAY
+        (then, cpu), self._spent = self._spent, (now, time.process_time())
+        busy = self._spent[1] - cpu > BUSY_CORES * (now - then)
+        period = BUSY_BEAT_SECONDS if busy else BEAT_SECONDS
+        latest = now - now % period
+        missed = latest > self._beat + BUSY_BEAT_SECONDS / 2
+        self._beat = latest if missed else latest + period
         return hop, self._beat - now
 
     async def fetch(self, hop: Hop, paused: set[Place]) -> list[Chunk]:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from itertools import accumulate, chain, groupby
 from operator import attrgetter
 
 import msgspec
@@ -30,6 +31,8 @@ log = structlog.get_logger(__name__)
 
 FURTHEST_AHEAD = 366 * DAY  # of our clock; a reading beyond it has a broken timestamp
 RETRY_SECONDS = 0.1
+RECORDS_AT_ONCE = 4096  # more would fall out of the processor's cache
+_STAMP_BITS = 44  # of a time in milliseconds
 
 _read_command = msgspec.json.Decoder(Command).decode
 
@@ -37,10 +40,16 @@ _read_command = msgspec.json.Decoder(Command).decode
 @dataclass
 class _Source:
     name: str
+    number: int  # among this worker's sources
     sent: int | None = None  # the offset up to which its records have been dealt with
     progress: int = 0
     chunk: Chunk | None = None  # what is left of the newest, while its first record must wait
     retry_at: float = 0.0
+
+    def finish(self, chunk: Chunk) -> None:
+        self.sent, self.chunk = chunk.end, None
+        if chunk.lag <= 0:
+            self.progress = max(self.progress, chunk.answered)
 
 
 @dataclass
@@ -49,6 +58,16 @@ class _Round:
 
     parts: list[Arrivals] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+
+
+def _arrivals(group: list[tuple[_Source, Chunk]], records: list[Record]) -> np.ndarray:
+    """A record arrived at its timestamp, unless that is before our last word or after now."""
+    bounds = [(source.progress, chunk.answered // 1000) for source, chunk in group]
+    sizes = [len(chunk.records) for _, chunk in group]
+    floor, now = np.repeat(bounds, sizes, axis=0).T
+    stamps = np.fromiter(map(attrgetter("timestamp"), records), np.int64).clip(0, now)
+    apart = np.repeat(np.arange(len(group)) << _STAMP_BITS, sizes)  # each chunk rises by itself
+    return np.maximum((np.maximum.accumulate(stamps + apart) - apart) * 1000, floor)
 
 
 class Ingest:
@@ -70,8 +89,10 @@ class Ingest:
         """Read these partitions from now on. `counts` has each topic's number of partitions."""
         self._counts = {self._streams[topic]: count for topic, count in sorted(counts.items())}
         self._sources = {
-            (topic, partition): _Source(parcels.source_name(self._streams[topic], partition))
-            for topic, partition in sorted(places)
+            (topic, partition): _Source(
+                parcels.source_name(self._streams[topic], partition), number
+            )
+            for number, (topic, partition) in enumerate(sorted(places))
         }
         self._names = [source.name for source in self._sources.values()]
 
@@ -92,57 +113,72 @@ class Ingest:
             if source.chunk:
                 chunk.records = source.chunk.records + chunk.records
             source.chunk = chunk
-        batch = _Round()
-        for number, source in enumerate(self._sources.values()):
-            if source.chunk and time.monotonic() >= source.retry_at:
-                self._read(source, source.chunk, number, batch)
+        batch, now = _Round(), time.monotonic()
+        ready = [(s, s.chunk) for s in self._sources.values() if s.chunk and now >= s.retry_at]
+        filled = [(source, chunk) for source, chunk in ready if chunk.records]
+        for source, chunk in ready:
+            if not chunk.records:
+                source.finish(chunk)
+        for topic, group in groupby(filled, lambda pair: pair[1].place[0]):
+            self._read(topic, list(group), batch)
         if self._sources:
             progress = [source.progress for source in self._sources.values()]
             self._dispatch.send(self._counts, self._names, progress, batch.parts, batch.notices)
 
-    def _read(self, source: _Source, chunk: Chunk, number: int, batch: _Round) -> None:
-        done = 0
-        if chunk.records:
-            # A record arrived at its timestamp, unless that is before our last word or after now.
-            stamps = np.fromiter(map(attrgetter("timestamp"), chunk.records), np.int64)
-            stamps = np.maximum.accumulate(np.minimum(stamps, chunk.answered // 1000))
-            arrivals = np.maximum(np.maximum(stamps, 0) * 1000, source.progress)
-            if chunk.place[0] in self._decoders:
-                done = self._decode(source, chunk, arrivals, number, batch)
-            else:
-                for record, arrival in zip(chunk.records, arrivals.tolist(), strict=True):
-                    self._command(source, chunk.place, record, arrival, batch)
-                done = len(chunk.records)
-            source.progress = int(arrivals[min(done, len(arrivals) - 1)])
-        if done < len(chunk.records):
-            chunk.records = chunk.records[done:]
-            source.sent, source.retry_at = chunk.records[0].offset, time.monotonic() + RETRY_SECONDS
+    def _read(self, topic: str, group: list[tuple[_Source, Chunk]], batch: _Round) -> None:
+        """Small chunks of one topic are decoded as one: each numpy call costs as much as a row."""
+        together = len(group) == 1 or sum(len(c.records) for _, c in group) <= RECORDS_AT_ONCE
+        if together and topic in self._decoders and self._read_clean(topic, group, batch):
             return
-        source.sent, source.chunk = chunk.end, None
-        if chunk.lag <= 0:
-            source.progress = max(source.progress, chunk.answered)
-
-    def _decode(
-        self, source: _Source, chunk: Chunk, arrivals: np.ndarray, number: int, batch: _Round
-    ) -> int:
-        """Returns how many of the records are dealt with."""
-        topic, latest = chunk.place[0], chunk.answered + FURTHEST_AHEAD
-        offsets = np.fromiter(map(attrgetter("offset"), chunk.records), np.int64)
-        readings = self._decoders[topic].decode_clean(list(map(attrgetter("value"), chunk.records)))
-        if readings is not None and readings.time.max() < latest:
-            done, positions = len(readings), offsets << ITEM_BITS
-            gateways, gateway = [topic], np.zeros(done, np.int32)
+        if len(group) == 1:
+            self._read_each(*group[0], batch)
         else:
+            for pair in group:
+                self._read(topic, [pair], batch)
+
+    def _read_clean(self, topic: str, group: list[tuple[_Source, Chunk]], batch: _Round) -> bool:
+        """Does nothing unless every record is one faultless sample."""
+        records = list(chain.from_iterable(chunk.records for _, chunk in group))
+        readings = self._decoders[topic].decode_clean(list(map(attrgetter("value"), records)))
+        answered = min(chunk.answered for _, chunk in group)
+        if readings is None or readings.time.max() >= answered + FURTHEST_AHEAD:
+            return False
+        sizes = [len(chunk.records) for _, chunk in group]
+        arrivals = _arrivals(group, records)
+        numbers = np.repeat([source.number for source, _ in group], sizes)
+        positions = np.fromiter(map(attrgetter("offset"), records), np.int64) << ITEM_BITS
+        origins = (self._names, numbers, positions, [topic], np.zeros(len(records), np.int32))
+        self._add(Arrivals(0, 0, readings, arrivals, *origins, []), batch)
+        for (source, chunk), end in zip(group, accumulate(sizes), strict=True):
+            source.progress = int(arrivals[end - 1])
+            source.finish(chunk)
+        return True
+
+    def _read_each(self, source: _Source, chunk: Chunk, batch: _Round) -> None:
+        topic, arrivals = chunk.place[0], _arrivals([(source, chunk)], chunk.records)
+        if topic in self._decoders:
             done, samples, items = self._decode_each(source, chunk, arrivals, batch)
             records, within = np.divmod(np.array(items, np.int64), 1 << ITEM_BITS)
-            readings, arrivals = Readings.of(samples), arrivals[records]
+            offsets = np.fromiter(map(attrgetter("offset"), chunk.records), np.int64)
             positions = offsets[records] << ITEM_BITS | within
             # Where the format names no gateway, the topic stands for one.
-            gateways, gateway = numbered([sample.gateway or topic for sample in samples])
-        origins = (self._names, np.full(len(readings), number), positions, gateways, gateway)
-        batch.parts.append(Arrivals(0, 0, readings, arrivals, *origins, []))
-        batch.notices += self._pulses.heard(source.name, batch.parts[-1])
-        return done
+            gateways = numbered([sample.gateway or topic for sample in samples])
+            origins = (self._names, np.full(len(samples), source.number), positions, *gateways)
+            self._add(Arrivals(0, 0, Readings.of(samples), arrivals[records], *origins, []), batch)
+        else:
+            for record, arrival in zip(chunk.records, arrivals.tolist(), strict=True):
+                self._command(source, chunk.place, record, arrival, batch)
+            done = len(chunk.records)
+        source.progress = int(arrivals[min(done, len(arrivals) - 1)])
+        if done == len(chunk.records):
+            source.finish(chunk)
+        else:
+            chunk.records = chunk.records[done:]
+            source.sent, source.retry_at = chunk.records[0].offset, time.monotonic() + RETRY_SECONDS
+
+    def _add(self, part: Arrivals, batch: _Round) -> None:
+        batch.parts.append(part)
+        batch.notices += self._pulses.heard(part)
 
     def _decode_each(
         self, source: _Source, chunk: Chunk, arrivals: np.ndarray, batch: _Round

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from millwatch.pipeline.engine.arrivals import Arrivals, Notice, Pulse
 from millwatch.pipeline.engine.silence import PULSES_PER_SILENCE, SHARED_BY, least_silence
 from millwatch.pipeline.engine.watch import MAX_GATEWAYS
@@ -13,21 +15,26 @@ class Pulses:
         self._interval = least_silence(settings) // PULSES_PER_SILENCE
         self._assets: dict[str, list[str]] = {}  # by gateway: the first few
         self._periods: dict[str, int] = {}  # by gateway: the last period that had a pulse
-        self._due: dict[str, int] = {}  # by gateway, once its first few are known: the next period
 
     def alive(self, source: str, gateway: str, arrival: int) -> Iterator[Notice]:
         return self._pulse(source, gateway, None, arrival)
 
-    def heard(self, source: str, heard: Arrivals) -> Iterator[Notice]:
-        if not len(heard.arrival):
-            return
-        if all(heard.arrival[-1] < self._due.get(name, 0) for name in heard.gateways):
-            return
-        columns = heard.gateway.tolist(), heard.readings.asset.tolist(), heard.arrival.tolist()
-        for gateway, asset, arrival in zip(*columns, strict=True):
-            name = heard.gateways[gateway]
-            if arrival >= self._due.get(name, 0):
-                yield from self._pulse(source, name, heard.readings.assets[asset], arrival)
+    def heard(self, heard: Arrivals) -> Iterator[Notice]:
+        due = np.array([self._due(name) for name in heard.gateways], np.int64)
+        index = np.flatnonzero(heard.arrival >= due[heard.gateway])
+        columns = heard.source, heard.gateway, heard.readings.asset, heard.arrival
+        for source, gateway, asset, arrival in np.transpose(columns)[index].tolist():
+            if arrival >= due[gateway]:
+                name = heard.gateways[gateway]
+                yield from self._pulse(
+                    heard.sources[source], name, heard.readings.assets[asset], arrival
+                )
+                due[gateway] = self._due(name)
+
+    def _due(self, gateway: str) -> int:
+        """Until its first few assets are known, any sample may be news."""
+        known = len(self._assets.get(gateway, ())) == SHARED_BY
+        return (self._periods[gateway] + 1) * self._interval if known else 0
 
     def _pulse(
         self, source: str, gateway: str, asset: str | None, arrival: int
@@ -40,5 +47,3 @@ class Pulses:
         if new or period > self._periods.get(gateway, -1):
             self._periods[gateway] = max(period, self._periods.get(gateway, -1))
             yield Notice(0, arrival, source, 0, Pulse(gateway, list(assets)))
-        if len(assets) == SHARED_BY:
-            self._due[gateway] = (self._periods[gateway] + 1) * self._interval

@@ -1,33 +1,30 @@
 """The scoring agent: feeds the readings topic to the engine, and sends what comes out."""
 
 import time
-from functools import partial
 
 import numpy as np
 
 from millwatch.agents import metrics
 from millwatch.agents.topic_admin import Cluster
-from millwatch.agents.topics import partition_of
+from millwatch.agents.topics import Partitions
 from millwatch.agents.worker.chunks import Chunk, Place
 from millwatch.agents.worker.merge import Merge
 from millwatch.agents.worker.outbox import Outbox, encode
 from millwatch.agents.worker.parcels import ITEM_BITS, PARCEL, place_of
+from millwatch.agents.worker.traces import Traces
 from millwatch.pipeline.engine.arrivals import Arrivals
 from millwatch.pipeline.engine.engine import Engine
 from millwatch.pipeline.engine.lanes import Library
 from millwatch.pipeline.engine.output import Output, Unused
 from millwatch.pipeline.engine.silence import least_silence
-from millwatch.pipeline.engine.slots import groups
 from millwatch.pipeline.scores import scores
-from millwatch.pipeline.trace import STATUSES, TRACE, Trace
+from millwatch.pipeline.trace import STATUSES, Trace
 from millwatch.schemas.messages import Reading
 from millwatch.schemas.settings import Settings
 from millwatch.schemas.times import SECOND, from_micros
 
 MOST_HELD_SAMPLES = 200_000  # beyond it, the sources that are ahead wait for the others
 SCORES_AT_ONCE = 2048  # so that they stay in the processor's cache
-TRACE_CELLS = 20_000  # rows x sensors in one record of the traces topic: at most about 400 KB
-TRACE_ROWS = 1_000  # and their assets' names at most 256 KB
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing: evenly spaced times scatter evenly
 
 
@@ -36,9 +33,10 @@ class Scoring:
         self, settings: Settings, cluster: Cluster, outbox: Outbox, library: Library
     ) -> None:
         self._settings, self._outbox = settings, outbox
-        self._partition_of = partial(partition_of, partitions=cluster.partitions)
+        self._partition_of = Partitions(cluster.partitions).__getitem__
         lateness = round(settings.worker.lateness_seconds * SECOND)
         self.engine = Engine(settings, library, self._partition_of, lateness)
+        self.traces = Traces(outbox)
         self.merges: dict[int, Merge] = {}
         self.offsets: dict[int, int] = {}  # by partition: the next record
 
@@ -87,11 +85,8 @@ class Scoring:
         for name in output.retired:
             outbox.send(topics.status, None, name, self._partition_of(name))
         for status in output.statuses:
-            name, fleet = status.asset, self.engine.fleet
-            partition = int(fleet.ears.state["shard"][fleet.slots[name]])
-            event_id = (
-                f"{name}@{time.time_ns()}"  # a status is the latest word, not a repeatable event
-            )
+            name, partition = status.asset, self._partition_of(status.asset)
+            event_id = f"{name}@{time.time_ns()}"  # the latest word, not a repeatable event
             outbox.event(topics.status, "status", event_id, name, partition, status)
         for receipt in output.receipts:
             outbox.receipt(receipt)
@@ -110,11 +105,7 @@ class Scoring:
             part = index[first : first + SCORES_AT_ONCE]
             rows = trace if len(part) == len(shards) else trace.take(part)
             self._outbox.scores(list(scores(rows)), shards[part].tolist())
-        most = min(TRACE_ROWS, TRACE_CELLS // max(len(trace.sensors), 1))
-        for partition, index in groups(shards):
-            for first in range(0, len(index), most):
-                packed = TRACE.pack(trace.take(index[first : first + most]))
-                self._outbox.send(self._outbox.topics.traces, packed, None, partition)
+        self.traces.add(trace, shards)
 
     def _dead_letter(self, unused: Unused) -> None:
         """The record's bytes are gone by now, so the letter has the sample as a native message."""

@@ -15,13 +15,25 @@ from millwatch.schemas.errors import Refusal
 
 log = structlog.get_logger(__name__)
 
-# For each partition. State is read once, at recovery, so a cache would only cost memory.
-ROCKSDB_OPTIONS = {
-    "block_cache_size": 1 << 20,
-    "write_buffer_size": 4 << 20,
-    "max_write_buffer_number": 2,
-    "max_open_files": 64,
-}
+
+def database_options() -> rocksdict.Options:
+    """For one partition. Every checkpoint replaces nearly all of it, and only recovery reads it."""
+    options, table = rocksdict.Options(raw_mode=True), rocksdict.BlockBasedOptions()
+    table.disable_cache()
+    options.set_block_based_table_factory(table)
+    options.create_if_missing(True)
+    options.set_max_open_files(64)
+    options.set_write_buffer_size(4 << 20)
+    options.set_compression_type(rocksdict.DBCompressionType.none())
+    options.set_level_zero_file_num_compaction_trigger(1)  # keep one checkpoint, not five
+    # By default, RocksDB's notes on its own work grow without end.
+    options.set_max_manifest_file_size(16 << 10)
+    options.set_manifest_preallocation_size(16 << 10)
+    options.set_max_log_file_size(64 << 10)
+    options.set_keep_log_file_num(1)
+    options.set_stats_dump_period_sec(0)
+    options.set_stats_persist_period_sec(0)
+    return options
 
 
 @contextmanager
@@ -58,7 +70,7 @@ def data_directory(root: Path, changelog_id: str) -> Iterator[Path]:
 
 def _discard_if_damaged(database: Path) -> None:
     try:
-        opened = rocksdict.Rdict(str(database), rocksdict.Options(raw_mode=True))
+        opened = rocksdict.Rdict(str(database), database_options())
         try:
             cursor: Any = opened.iter()
             cursor.seek_to_first()

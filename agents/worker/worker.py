@@ -101,6 +101,8 @@ class Worker:
         self.outbox.check()
         quiet = time.time() - self._answered > OUTAGE_SECONDS
         self._probes.waiting_for_broker = quiet and bool(self._expected)
+        if self.scoring.traces.due():
+            self.scoring.traces.send()
         # One partition at a time, in turn, so that no checkpoint holds up the scores for long.
         if self._turns and self._is_due("checkpoint", self._checkpoint_interval()):
             self.checkpoints.save(self._turns[0])

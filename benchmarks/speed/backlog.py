@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
 
 from benchmarks.speed import plant
@@ -20,7 +19,6 @@ PEERS = {
     "quix_rcf": [PEERS_PYTHON, HERE / "quix_app.py", "rcf"],
 }
 LARGE_PUMPS, ROWS = 5000, 2000
-QUIX_ROWS = 400  # the first of the same rows: all of them would take the two 20 minutes
 
 
 def run_peer(bench: Bench, name: str, source: str, messages: int, rows: int) -> tuple[float, float]:
@@ -55,12 +53,10 @@ def compile_kernels(bench: Bench, model: Model) -> None:
 
 
 def contenders(bench: Bench, names: list[str]) -> Figures:
-    with Site(bench) as feed, Site(bench) as head:
+    with Site(bench) as feed:
         feed.publish(plant.seconds(PUMPS, ROWS))
-        head.publish(islice(plant.seconds(PUMPS, ROWS), QUIX_ROWS))
+        source, rows = feed.source, PUMPS * ROWS
         for name in names:
-            short = name.startswith("quix")
-            source, rows = (head if short else feed).source, PUMPS * (QUIX_ROWS if short else ROWS)
             if name in PEERS:
                 seconds, megabytes = run_peer(bench, name, source, rows, rows)
             else:
@@ -92,15 +88,11 @@ def scale(bench: Bench) -> Figures:
     for pumps in (PUMPS, LARGE_PUMPS):
         model = plant.model(pumps, plant.DEFAULT, bench.folder)
         compile_kernels(bench, model)
-        with Site(bench) as site:
-            site.deploy(model)
-            site.publish(plant.seconds(pumps, rows // pumps))
-            with site.worker() as worker:
-                site.await_scores(rows, worker)
-                costs[pumps] = seconds, megabytes = worker.stop()
-            site.check_scores(rows)
-            yield "scale", f"rows_per_cpu_second_{pumps}", round(rows / seconds)
-            yield "scale", f"peak_megabytes_{pumps}", round(megabytes)
+        with Site(bench) as feed:
+            feed.publish(plant.seconds(pumps, rows // pumps))
+            costs[pumps] = seconds, megabytes = run_worker(bench, model, feed.source, rows)
+        yield "scale", f"rows_per_cpu_second_{pumps}", round(rows / seconds)
+        yield "scale", f"peak_megabytes_{pumps}", round(megabytes)
     yield "scale", "cost_ratio", round(costs[LARGE_PUMPS][0] / costs[PUMPS][0], 2)
     more = (costs[LARGE_PUMPS][1] - costs[PUMPS][1]) / (LARGE_PUMPS - PUMPS)
     yield "scale", "kilobytes_per_asset", round(1000 * more)

@@ -25,7 +25,10 @@ SOAK_MINUTES, SOAK_SAMPLES = 60, 12
 
 def paced(site: Site, seconds: Iterable[list[plant.Message]], speed: float) -> Iterator[np.ndarray]:
     """Send `speed` of the plant's seconds in each real one. Yields their messages' send times."""
-    producer, due = make_producer(site.settings), time.time()
+    # An idempotent producer holds its first messages for half a second, until it has an id.
+    producer = make_producer(site.settings, **{"enable.idempotence": False})
+    producer.list_topics(site.source)
+    due = time.time()
     for messages in seconds:
         sent, each = np.empty(len(messages)), max(round(len(messages) * speed * SLICE_SECONDS), 1)
         for first in range(0, len(messages), each):
@@ -91,10 +94,9 @@ def half_load(bench: Bench, rows_per_second: float) -> Figures:
         worker.stop()
         yield "half_load", "rows_per_second", round(sent.size / took)
         yield "half_load", "cores", round(cpu / took, 2)
-        for percent, delay in zip(
-            (50, 99), np.percentile(_delays(site, sent), (50, 99)), strict=True
-        ):
-            yield "half_load", f"p{percent}_milliseconds", round(delay)
+        delays = _delays(site, sent)
+        for percent in (50, 99):
+            yield "half_load", f"p{percent}_milliseconds", round(np.percentile(delays, percent))
 
 
 def soak(bench: Bench) -> Figures:
@@ -109,11 +111,8 @@ def soak(bench: Bench) -> Figures:
                 memory.append(round(worker.megabytes()))
                 yield "soak", "memory_megabytes", memory
                 yield "soak", "disk_megabytes", disk
-                yield (
-                    "soak",
-                    "cores",
-                    round((worker.cpu_seconds() - cpu) / (time.time() - began), 3),
-                )
+                cores = (worker.cpu_seconds() - cpu) / (time.time() - began)
+                yield "soak", "cores", round(cores, 3)
 
 
 def _stamp_on_arrival(site: Site) -> None:

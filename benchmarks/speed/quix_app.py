@@ -3,6 +3,7 @@
 It runs in an environment of its own, because Quix Streams pins an older confluent-kafka.
 """
 
+import gc
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -28,7 +29,7 @@ def half_space_trees() -> Detector:
 def random_cut_forest() -> Detector:
     from krcf import RandomCutForest
 
-    sizes = {"dimensions": 8, "shingle_size": 4, "num_trees": 50, "sample_size": 256}
+    sizes = {"dimensions": 8, "shingle_size": 1, "num_trees": 30, "sample_size": 256}  # a cheap one
     forest = RandomCutForest({**sizes, "random_seed": 0, "parallel_execution_enabled": False})
 
     def detect(values: dict[str, float]) -> float:
@@ -48,6 +49,7 @@ def main(broker: str, source: str, sink: str, kind: str) -> None:
         value = detectors[asset](row["values"])
         return {"asset": asset, "timestamp": row["timestamp"], "score": value}
 
+    gc.set_threshold(100_000)  # as the worker does. The trees are millions of objects
     app = Application(broker, consumer_group=sink, auto_offset_reset="earliest")
     app.dataframe(app.topic(source)).apply(score).to_topic(app.topic(sink))
     app.run()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct
@@ -100,8 +101,8 @@ class Aligner:
 
     def sent(self, slot: int) -> list[str]:
         """The tags that the asset has sent."""
-        seen = self._columns[slot]["seen"].tolist()
-        return [tag for tag, sent in zip(self.tags[slot], seen, strict=False) if sent]
+        tags = self.tags[slot]
+        return list(compress(tags, self._columns["seen"][slot, : len(tags)].tolist()))
 
     def set_step(self, slot: int, step: int) -> None:
         state = self.grids[slot]

@@ -20,19 +20,17 @@ class Statuses:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._sent = np.zeros(0, [("clock", "i8"), ("rows", "i8")])
+        self._looked = 0  # the last second in which stale ones were looked for
         self.latest: dict[int, tuple[str, float | None, bool]] = {}  # status, health and frozen
 
     def due(self, clock: int) -> list[AssetStatus]:
         """Those that have changed, and those that have had rows and were last sent a while ago."""
         fleet = self._fleet
         self._sent = sent = grown(self._sent, len(fleet.tallies) - 1)
-        sent = sent[: len(fleet.tallies)]
-        every = np.where(fleet.live.lane > 0, REPORT_EVERY, REPORT_LEARNING_EVERY)
-        # Each asset has its own moment in the period, or a fleet's would all fall due at once.
-        moment = np.arange(len(sent)) * (SECOND // 7)
-        stale = (clock + moment) // every > (sent["clock"] + moment) // every
-        stale &= (sent["rows"] != fleet.tallies["rows"]) & (fleet.ears.state["shard"] >= 0)
-        slots = np.flatnonzero(fleet.unreported | stale)
+        if clock // SECOND != self._looked:
+            self._looked = clock // SECOND
+            fleet.unreported |= self._stale(clock)
+        slots = np.flatnonzero(fleet.unreported)
         fleet.unreported[slots] = False
         sent["clock"][slots], sent["rows"][slots] = clock, fleet.tallies["rows"][slots]
         return [self.of(slot) for slot in slots.tolist()]
@@ -69,6 +67,14 @@ class Statuses:
             can_undo_rebaseline=asset.old_baseline is not None,
         )
 
+    def _stale(self, clock: int) -> np.ndarray:
+        fleet, sent = self._fleet, self._sent[: len(self._fleet.tallies)]
+        every = np.where(fleet.live.lane > 0, REPORT_EVERY, REPORT_LEARNING_EVERY)
+        # Each asset has its own moment in the period, or a fleet's would all fall due at once.
+        moment = np.arange(len(sent)) * (SECOND // 7)
+        stale = (clock + moment) // every > (sent["clock"] + moment) // every
+        return stale & (sent["rows"] != fleet.tallies["rows"]) & (fleet.ears.state["shard"] >= 0)
+
     def _explain(self, slot: int, absent: list[str]) -> tuple[str, str]:
         fleet = self._fleet
         asset, tally, grid = fleet.assets[slot], fleet.tallies[slot], fleet.aligner.grids[slot]
@@ -94,12 +100,9 @@ class Statuses:
             )
             return "learning", f"{why}: learning from its own stream, {lacking} rows to go{setback}"
         if status == "no_data":
-            lacks = (
-                f"none of the model's sensors has a usable value; never sent: {', '.join(absent)}"
-            )
-            return status, lacks.removesuffix("; never sent: ") if tally[
-                "rows"
-            ] else "no readings yet"
+            lacks = "none of the model's sensors has a usable value"
+            lacks += f"; never sent: {', '.join(absent)}" if absent else ""
+            return status, lacks if tally["rows"] else "no readings yet"
         if status != "scored":
             return "warming_up", "waiting for the next rows to fill the detectors' windows"
         return status, f"never sent: {', '.join(absent)}" if absent else ""

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from millwatch.pipeline.formats.native import NativeDecoder
+from millwatch.pipeline.formats.native_bulk import ALIKE
 from millwatch.pipeline.formats.timestamps import TimeReader
 from millwatch.pipeline.readings import Readings
 
@@ -27,15 +28,20 @@ messages = st.fixed_dictionaries(
 )
 
 
+def named(readings):
+    return [(s.asset, s.time, dict(zip(s.tags, s.values, strict=True))) for s in readings.samples()]
+
+
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(messages, min_size=1, max_size=4))
 def test_both_ways_give_the_same_readings(chunk):
-    values = [json.dumps(message, default=datetime.isoformat).encode() for message in chunk]
-    singly = Readings.of([item for value in values for item in DECODER.decode(None, value, (), 0)])
-    at_once = DECODER.decode_clean(values)
-    named = [[(s.asset, s.time, s.tags) for s in r.samples()] for r in (at_once, singly)]
-    assert named[0] == named[1]
-    np.testing.assert_array_equal(at_once.values, singly.values)
+    first = chunk[0]
+    turned = first | {"values": dict(reversed(first["values"].items()))}
+    # After a run of one message, the decoder expects its tags.
+    for sent in (chunk, [first] * ALIKE, [first, turned], chunk):
+        values = [json.dumps(message, default=datetime.isoformat).encode() for message in sent]
+        singly = [item for value in values for item in DECODER.decode(None, value, (), 0)]
+        np.testing.assert_equal(named(DECODER.decode_clean(values)), named(Readings.of(singly)))
 
 
 @pytest.mark.parametrize(
@@ -54,6 +60,8 @@ def test_both_ways_give_the_same_readings(chunk):
     ],
     ids=lambda odd: repr(odd)[:80],
 )
-def test_one_odd_record_sends_the_chunk_the_careful_way(odd):
-    assert len(DECODER.decode_clean([GOOD, GOOD])) == 2
+@pytest.mark.parametrize("before", [1, ALIKE])
+def test_one_odd_record_sends_the_chunk_the_careful_way(odd, before):
+    DECODER.decode_clean([None])
+    assert len(DECODER.decode_clean([GOOD] * before)) == before
     assert DECODER.decode_clean([GOOD, odd]) is None
