@@ -15,6 +15,8 @@ from millwatch.pipeline.engine.slots import grown
 from millwatch.pipeline.readings import Readings
 from millwatch.schemas.limits import MAX_TAGS
 
+KEPT_ENTRIES = 100_000  # a larger pool is given back once the burst that filled it is over
+
 
 @dataclass
 class Aligned:
@@ -153,7 +155,10 @@ class Aligner:
 
     def _reserve(self, entries: int) -> int:
         """Make sure of so many free pool entries, and return how many are in use."""
-        waiting, size = int(self.grids["waiting"].sum()), len(self._pool)
+        waiting = int(self.grids["waiting"].sum())
+        if not waiting and len(self._pool) > max(KEPT_ENTRIES, 4 * entries):
+            self._pool = np.zeros(1, ENTRY)
+        size = len(self._pool)
         self._pool = pool = grown(self._pool, waiting + entries)
         if len(pool) > size:
             pool["next"][size:] = np.arange(size + 1, len(pool) + 1)

@@ -9,16 +9,18 @@ from types import SimpleNamespace
 
 import msgspec
 
-from millwatch.agents.clients import make_producer
+from millwatch.agents.clients import follow, make_producer
+from millwatch.agents.topics import Topics
 from millwatch.pipeline.backtest import replay
 from millwatch.pipeline.history import histories
 from millwatch.pipeline.model import Model
 from millwatch.pipeline.scores import scores
 from millwatch.pipeline.simulator import Fault, Plant
+from millwatch.pipeline.trace import TRACE
 from millwatch.pipeline.training.fit import fit
 from millwatch.schemas.settings import load_settings
 from millwatch.schemas.times import SECOND
-from tests.worker.harness import Reader, deploy, native
+from tests.worker.harness import Reader, deploy, native, wait_for
 
 START = 1_700_000_000 * SECOND
 PUMPS, FITTED, HISTORY_ROWS, ROWS = 50, 46, 600, 900  # the others must learn for themselves
@@ -76,6 +78,12 @@ class Feeder(threading.Thread):
         producer.flush()
 
 
+def traced(settings):
+    records = follow(settings, [Topics.of(settings).traces], stop_at_end=True)
+    traces = (TRACE.unpack(record.value()) for record in records if record is not None)
+    return {score.id for trace in traces for score in scores(trace)}
+
+
 @contextmanager
 def plant_run(settings, rows_per_second=25):
     """Feeds the run while the body disturbs its workers, and then checks all of the output.
@@ -100,3 +108,4 @@ def plant_run(settings, rows_per_second=25):
         time.sleep(0.5)
         assert {score["id"]: score for score in seen.drain()} == run.scores
         assert {a["id"]: a for a in alerts.drain() if a["kind"] != "silence"} == run.alerts
+        wait_for(lambda: traced(settings) == run.scores.keys(), "a trace of every row")
