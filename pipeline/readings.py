@@ -56,15 +56,6 @@ class Readings:
         )
 
     @classmethod
-    def of_rows(
-        cls, asset: str, tags: Sequence[str], time: np.ndarray, values: np.ndarray
-    ) -> "Readings":
-        """One asset's whole rows: `values` is (rows, tags)."""
-        zeros = np.zeros(len(time), np.int32)
-        flat = np.asarray(values, np.float64).ravel()
-        return cls([asset], [tuple(tags)], zeros, zeros, np.asarray(time, np.int64), flat)
-
-    @classmethod
     def joined(cls, parts: Sequence["Readings"]) -> "Readings":
         """End to end. An asset's name may then stand in `assets` more than once."""
         firsts = accumulate((len(part.assets) for part in parts), initial=0)

@@ -1,6 +1,7 @@
 """The benchmarks' input: simulated pumps of 8 sensors at 1 Hz, and models fitted on their past."""
 
 import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def model(pumps: int, detectors: str, folder: Path) -> Model:
         history = Plant(PUMPS).readings(START - HISTORY_ROWS * SECOND, HISTORY_ROWS)
         fit(histories([history], settings), settings).save(path)
     (machine,) = Model.load(path).classes
+    if detectors == DEFAULT and not any(weights.networks for weights in machine.weights.values()):
+        sys.exit("the default model has no ONNX encoder: install the `train` extra")
     profiles = {name: machine.profiles[name.partition("-")[0]] for name in assets(pumps)}
     return Model([msgspec.structs.replace(machine, profiles=profiles)])
 

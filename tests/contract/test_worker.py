@@ -5,15 +5,15 @@ import numpy as np
 from millwatch.pipeline.backtest import replay
 from millwatch.pipeline.detectors import NAMES
 from millwatch.pipeline.model import Model
-from millwatch.pipeline.readings import Readings
 from tests.contract.machine import ROWS, SENSORS, faulty, times
+from tests.nets.signals import whole_rows
 from tests.worker.harness import Worker, deploy, native, produce, quick, read
 
 
 def test_a_worker_without_torch_gives_the_backtests_scores(fitted, kafka_settings, tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('torch is not installed')")
     settings, model = quick(kafka_settings), Model([fitted(name) for name in NAMES])
-    live = {name: Readings.of_rows(name, SENSORS, times(0, ROWS), faulty()) for name in NAMES}
+    live = {name: whole_rows(name, SENSORS, times(0, ROWS), faulty()) for name in NAMES}
     deploy(settings, model)
     with Worker(settings, tmp_path / "worker", env={"PYTHONPATH": str(tmp_path)}) as worker:
         worker.ready()

@@ -6,6 +6,7 @@ import numpy as np
 
 from millwatch.pipeline.detectors.sampling import windows_of
 from millwatch.pipeline.detectors.window import Plan, Series
+from millwatch.pipeline.readings import Readings
 from millwatch.pipeline.rows import History, Rows, Verdicts
 from millwatch.pipeline.scorer import Scorer
 from millwatch.pipeline.training.fit import fit
@@ -14,6 +15,12 @@ from millwatch.schemas.times import SECOND
 
 T0 = 1_700_000_000 * SECOND
 PERIOD = 20
+
+
+def whole_rows(asset, tags, times, values):
+    zeros = np.zeros(len(times), np.int32)
+    flat = np.asarray(values, np.float64).ravel()
+    return Readings([asset], [tuple(tags)], zeros, zeros, np.asarray(times, np.int64), flat)
 
 
 def noise(rows, sensors, seed=0):

@@ -8,7 +8,6 @@ from millwatch.agents.model_store import fetch_model, list_models
 from millwatch.agents.topic_admin import ensure_topics
 from millwatch.pipeline.backtest import replay
 from millwatch.pipeline.history import histories
-from millwatch.pipeline.readings import Readings
 from millwatch.pipeline.trace import LEARNING, MAINTENANCE, OFF, SCORED, SETTLING, Trace
 from millwatch.pipeline.training import refit as refitting
 from millwatch.pipeline.training.fit import fit
@@ -20,7 +19,7 @@ from millwatch.schemas.errors import Refusal
 from millwatch.schemas.messages import Alert
 from millwatch.schemas.settings import Settings, load_settings
 from millwatch.schemas.times import SECOND, from_micros, to_micros
-from tests.nets.signals import T0, noise, plan
+from tests.nets.signals import T0, noise, plan, whole_rows
 from tests.ops.command import run
 from tests.worker.harness import Reader, Worker, deploy, native, produce, quick
 
@@ -35,7 +34,7 @@ def pump(first, end, asset="P1", fault=(0, 0)):
     row = np.arange(first, end)
     values = [40, 120, 2.5] * (1 + 0.02 * noise(len(row), 3, [first + 10**6, *asset.encode()]))
     values[(fault[0] <= row) & (row < fault[1]), 2] += 1.0
-    return Readings.of_rows(asset, TAGS, T0 + row * SECOND, values)
+    return whole_rows(asset, TAGS, T0 + row * SECOND, values)
 
 
 def trace(rows, asset="P1", status=SCORED, sensors=("s0", "s1")):
