@@ -50,7 +50,7 @@ worker:
   gracePeriodSeconds: 120 # for the last checkpoint
   # For 500 assets of 8 sensors. No CPU limit: catching up may use a whole core.
   resources:
-    requests: { cpu: 250m, memory: 768Mi }
+    requests: { cpu: 150m, memory: 768Mi }
     limits: { memory: 1536Mi }
 
 console:
@@ -83,7 +83,7 @@ keda:
   enabled: false
   minReplicas: 1
   maxReplicas: 0 # 0: one for each partition
-  # Records of lag per worker: about ten seconds of its work. KEDA's own default, 10, is less
+  # Records of lag per worker: about two seconds of its work. KEDA's own default, 10, is less
   # than what arrives between two commits, and would pin the workers at their maximum.
   lagThreshold: 100000
 
