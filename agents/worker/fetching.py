@@ -29,7 +29,7 @@ BUSY_CORES = 0.45
 SCORING_DELAY = 0.03  # after the beat, for other workers' parcels
 SLOW_BROKER_SECONDS = 0.25  # a later answer is picked up on another beat
 
-# A live plant sends a few records a batch, and aiokafka's decoder clears 64 KB buffers for each.
+# A live plant sends a few records a batch, on which aiokafka's decoder takes five times as long.
 default_records.lz4_decode = lz4.frame.decompress
 
 

@@ -88,13 +88,9 @@ class Ingest:
     def assign(self, places: list[Place], counts: dict[str, int]) -> None:
         """Read these partitions from now on. `counts` has each topic's number of partitions."""
         self._counts = {self._streams[topic]: count for topic, count in sorted(counts.items())}
-        self._sources = {
-            (topic, partition): _Source(
-                parcels.source_name(self._streams[topic], partition), number
-            )
-            for number, (topic, partition) in enumerate(sorted(places))
-        }
-        self._names = [source.name for source in self._sources.values()]
+        places = sorted(places)
+        self._names = [parcels.source_name(self._streams[topic], p) for topic, p in places]
+        self._sources = {place: _Source(self._names[n], n) for n, place in enumerate(places)}
 
     def close(self) -> None:
         for decoder in self._decoders.values():
@@ -126,7 +122,7 @@ class Ingest:
             self._dispatch.send(self._counts, self._names, progress, batch.parts, batch.notices)
 
     def _read(self, topic: str, group: list[tuple[_Source, Chunk]], batch: _Round) -> None:
-        """Small chunks of one topic are decoded as one: each numpy call costs as much as a row."""
+        """Small chunks of one topic are decoded as one, which saves numpy calls."""
         together = len(group) == 1 or sum(len(c.records) for _, c in group) <= RECORDS_AT_ONCE
         if together and topic in self._decoders and self._read_clean(topic, group, batch):
             return

@@ -100,7 +100,7 @@ def half_load(bench: Bench, rows_per_second: float) -> Figures:
 
 
 def soak(bench: Bench) -> Figures:
-    rows, memory, disk = 60 * SOAK_MINUTES, [], []
+    rows, memory, heap, disk = 60 * SOAK_MINUTES, [], [], []
     with running(bench, plant.PUMPS, rows) as (site, worker, seconds):
         began, cpu = time.time(), worker.cpu_seconds()
         for row, _ in enumerate(paced(site, seconds, 1), 1):
@@ -109,7 +109,10 @@ def soak(bench: Bench) -> Figures:
                 files = [path for path in (site.folder / "worker").rglob("*") if path.is_file()]
                 disk.append(round(sum(path.stat().st_blocks for path in files) * 512 / 1e6))
                 memory.append(round(worker.megabytes()))
+                # The kernel takes back the libraries' idle pages, which could hide a leak.
+                heap.append(round(worker.megabytes("RssAnon")))
                 yield "soak", "memory_megabytes", memory
+                yield "soak", "heap_megabytes", heap
                 yield "soak", "disk_megabytes", disk
                 cores = (worker.cpu_seconds() - cpu) / (time.time() - began)
                 yield "soak", "cores", round(cores, 3)

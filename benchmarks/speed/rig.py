@@ -80,7 +80,7 @@ class Process:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def megabytes(self, line: str = "VmRSS") -> float:
-        """Resident memory: now, or with `VmHWM` at its peak. 0 once it has exited."""
+        """Resident memory, or another line of its status. 0 once it has exited."""
         _, found, rest = Path(f"/proc/{self._child.pid}/status").read_text().partition(f"{line}:")
         return int(rest.split()[0]) * 1024 / 1e6 if found else 0.0
 

@@ -5,10 +5,11 @@ import json
 import random
 import time
 import urllib.request
+from collections import Counter
 
 import msgspec
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from millwatch.agents.clients import client_config, make_producer, send_records
 from millwatch.agents.commanding import send_command
@@ -19,6 +20,7 @@ from millwatch.pipeline.backtest import replay
 from millwatch.pipeline.readings import Readings, Sample
 from millwatch.schemas.commands import Deploy
 from millwatch.schemas.settings import AssetSettings
+from millwatch.schemas.sources import Source
 from tests.engine.rig import TAGS, at, model, moment, pump, singly
 from tests.worker.harness import PATIENCE, Reader, Worker, deploy, native, produce, quick, read
 from tests.worker.plant_run import messages
@@ -177,6 +179,26 @@ def test_a_plants_topic_can_grow_and_lost_input_stops_the_worker_until_told(
         produce(settings, [{"value": v, "partition": 4} for _, v in records(pump(40, 50))])
         worker.start("--skip-lost-input")
         assert [s["status"] for s in scores.until(40)] == ["scored"] * 40
+
+
+def test_batches_that_java_compressed_are_read_in_every_codec(kafka_settings, tmp_path):
+    codecs, prefix = ("gzip", "lz4", "snappy", "zstd"), kafka_settings.kafka.prefix
+    sources = [Source(topic=prefix + codec) for codec in codecs]
+    settings = msgspec.structs.replace(quick(kafka_settings), sources=sources)
+    admin = AdminClient(client_config(settings))
+    topics = [NewTopic(prefix + codec, 1, config={"compression.type": codec}) for codec in codecs]
+    for creation in admin.create_topics(topics).values():
+        creation.result(PATIENCE)
+    deploy(settings, model())
+    producer = make_producer(settings, **{"compression.type": "none", "linger.ms": 1000})
+    for codec in codecs:  # the broker compresses each batch, which is larger than a codec's block
+        for key, value in records(pump(0, 30, codec)):
+            producer.produce(prefix + codec, value + b" " * 5000, key)
+    assert producer.flush(PATIENCE) == 0
+    with Worker(settings, tmp_path):
+        assert Counter(s["asset"] for s in read(settings, "scores", 120)) == dict.fromkeys(
+            codecs, 30
+        )
 
 
 def test_scores_can_be_thinned_and_alerts_still_come(kafka_settings, tmp_path):
